@@ -1,0 +1,1 @@
+"""Policy evaluation from logged transitions or an MDP spec."""

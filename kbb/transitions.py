@@ -1,0 +1,109 @@
+"""The one form in which every solver sees its data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from kbb.arrays import Flags, Floats, Ints
+
+ENOUGH_EPISODES = 20
+BLOCKS = 50
+
+
+@dataclass(frozen=True)
+class Transitions:
+    """n transitions among m encoded states of d columns, in episode and time order.
+
+    Transitions point into `states`, so that a log's next state, which is its next row, is stored and evaluated
+    once. Numeric columns are centred and scaled, with NaN for a missing value. A categorical column holds codes
+    from 0, and a missing value has a code of its own.
+
+    With `action` None the solvers estimate V of whatever produced the data, as Q of a single action. Otherwise
+    they estimate Q of the policy in `target`.
+    """
+
+    states: Floats  # (m, d) float32
+    levels: Ints  # (d,) the number of codes in each categorical column, and 0 for a numeric one
+    here: Ints  # (n,) the state that was left
+    after: Ints  # (n,) the state that was reached; any valid index where `discount` is 0
+    reward: Floats  # (n,)
+    discount: Floats  # (n,) gamma to the power of the step's duration, and 0 where the episode ended
+    weight: Floats  # (n,) positive, with mean 1
+    episode: Ints  # (n,) non-decreasing; independent pairs are an episode each
+    start: Ints  # (k,) the states whose mean value is the policy's value
+    start_weight: Floats  # (k,) sums to 1
+    start_row: Ints  # (k,) a transition of each start's episode, or -1 where it was not sampled with one
+    action: Ints | None = None  # (n,) codes from 0
+    n_actions: int = 1
+    target: Floats | None = None  # (m, n_actions) the probabilities of the policy to evaluate
+    allowed: Flags | None = None  # (m, n_actions)
+    propensity: Floats | None = None  # (n,) the logging policy's probability of `action`
+
+    def __len__(self) -> int:
+        return len(self.reward)
+
+    @cached_property
+    def taken(self) -> Ints:
+        """(n,) the column of Q that each transition informs."""
+        return np.zeros(len(self), np.int8) if self.action is None else self.action
+
+    @cached_property
+    def continues(self) -> Flags:
+        """(n,) whether the following transition leaves the state that this one reached."""
+        linked = (self.after[:-1] == self.here[1:]) & (self.episode[:-1] == self.episode[1:])
+        return np.append(linked, False) & (self.discount > 0)
+
+    @cached_property
+    def group(self) -> Ints:
+        """(n,) consecutive codes of groups that count as independent, for folds and intervals.
+
+        Groups are episodes. Where those are few, or one holds much of the data, they are cut into long blocks.
+        """
+        opens = np.append(True, self.episode[1:] != self.episode[:-1])
+        first = np.flatnonzero(opens)
+        lengths = np.diff(first, append=len(self))
+        if len(first) < ENOUGH_EPISODES or lengths.max() > len(self) / 5:
+            opens = (np.arange(len(self)) - np.repeat(first, lengths)) % max(1, len(self) // BLOCKS) == 0
+        return np.cumsum(opens) - 1
+
+    def expect(self, q: Floats) -> Floats:
+        """(m,) V under the policy being evaluated, from Q at every state, (m, n_actions)."""
+        return q[:, 0] if self.target is None else np.einsum("ma,ma->m", q, self.target)
+
+    def td_errors(self, q: Floats) -> Floats:
+        """(n,) r + discount * V(next state) - Q(state, action), from Q at every state, (m, n_actions)."""
+        return self.reward + self.discount * self.expect(q)[self.after] - q[self.here, self.taken]
+
+    def as_logged(self) -> Transitions:
+        """The same rows, asking for the value of the policy that produced them."""
+        return replace(self, action=None, n_actions=1, target=None, allowed=None, propensity=None)
+
+    def subset(self, keep: Flags) -> Transitions:
+        """The transitions marked in `keep`, with their own starts if they have any, and only the states they use."""
+        sampled = self.start_row >= 0
+        starts = ~sampled | keep[self.start_row]
+        if not starts.any():
+            starts = sampled
+        used = np.zeros(len(self.states), bool)
+        used[self.here[keep]] = used[self.after[keep]] = used[self.start[starts]] = True
+        state_index, row_index = np.cumsum(used) - 1, np.where(keep, np.cumsum(keep) - 1, -1)
+        return replace(
+            self,
+            states=self.states[used],
+            here=state_index[self.here[keep]],
+            after=state_index[self.after[keep]],
+            reward=self.reward[keep],
+            discount=self.discount[keep],
+            weight=self.weight[keep] / self.weight[keep].mean(),
+            episode=self.episode[keep],
+            start=state_index[self.start[starts]],
+            start_weight=self.start_weight[starts] / self.start_weight[starts].sum(),
+            start_row=np.where(sampled, row_index[self.start_row], -1)[starts],
+            action=None if self.action is None else self.action[keep],
+            target=None if self.target is None else self.target[used],
+            allowed=None if self.allowed is None else self.allowed[used],
+            propensity=None if self.propensity is None else self.propensity[keep],
+        )

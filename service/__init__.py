@@ -1,0 +1,1 @@
+"""The REST service and the command line. The mathematics is in `kbb`."""
