@@ -29,3 +29,61 @@ class Interval(BaseModel):
     estimate: float
     low: float
     high: float
+
+
+class CalibrationBin(BaseModel):
+    """States with similar predicted values, and what followed them."""
+
+    predicted: float = Field(description="The mean value predicted by fits that left these episodes out.")
+    realised: float = Field(description="The mean discounted return. Where the log stops, the prediction completes it.")
+    std_error: float = Field(description="The standard error of `realised` less `predicted`.")
+    rows: int
+
+
+class Calibration(BaseModel):
+    """Predicted against realised returns of the logged policy."""
+
+    bins: list[CalibrationBin] = Field(description="From the lowest predictions to the highest.")
+    observed_share: float = Field(
+        description="How much of the discounted future the log shows, from 0 to 1. The rest of `realised` is predicted."
+    )
+    memory: float | None = Field(
+        description="The correlation of a step's surprise (its TD error) with the surprises before it in the episode. "
+        "It is near 0 where the state holds all that matters, and null without consecutive steps."
+    )
+    state_misses_something: bool = Field(description="Whether `memory` is too large to be chance, and to be ignored.")
+
+
+class Overlap(BaseModel):
+    """How much of the log bears on the policy that was evaluated."""
+
+    effective_rows: float = Field(description="The number of equally weighted rows that would tell as much.")
+    effective_share: float = Field(description="`effective_rows` over the number of transitions.")
+    uncovered: float = Field(description="The share of the policy's discounted visits that the log hardly covers.")
+
+
+class CrossCheck(Interval):
+    """The policy's value by an estimator that rests on the logged propensities."""
+
+    method: Literal["weighted_importance_sampling", "doubly_robust"]
+    agrees: bool = Field(description="Whether its distance from `policy_value` is within their joint uncertainty.")
+
+
+class Findings(BaseModel):
+    """A policy's value, and how far to trust it."""
+
+    policy_value: Interval = Field(description="The mean value of the start states under the policy.")
+    logged_value: Interval | None = Field(None, description="For any other policy: the value of the logged one.")
+    lift: Interval | None = Field(None, description="`policy_value` less `logged_value`, with a paired interval.")
+    stop_reason: StopReason
+    warnings: list[str] = Field(default_factory=list)
+    importance: dict[str, float] = Field(
+        default_factory=dict,
+        description="Each state column's share of the variation in value, largest first. The shares sum to 1, "
+        "or are all 0 where every state has the same value.",
+    )
+    calibration: Calibration | None = Field(None, description="For a dataset: the check against realised returns.")
+    overlap: Overlap | None = Field(None, description="For a policy other than the logged one.")
+    cross_checks: list[CrossCheck] = Field(default_factory=list, description="Where the log has propensities.")
+    error_bound: float | None = Field(None, description="For an exact solution: the most by which any value is off.")
+    settings: dict[str, float] = Field(default_factory=dict, description="What was chosen from the data.")
