@@ -1,0 +1,162 @@
+"""What a user asks: which columns play which role, which policy to evaluate, and by what method."""
+
+from __future__ import annotations
+
+import math
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+
+from kbb.options import OPTIONS, Method, Options
+
+# Probabilities that were rounded for export may miss 1 by this much. They are rescaled.
+PROBABILITY_SLACK = 0.011
+
+Label = str | int | float | bool
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _keys_as_text(value: Any) -> Any:
+    return {str(key): item for key, item in value.items()} if isinstance(value, dict) else value
+
+
+Names = Annotated[list[str], BeforeValidator(_as_list)]
+ColumnByAction = Annotated[dict[str, str], BeforeValidator(_keys_as_text)]
+Distribution = Annotated[dict[str, Annotated[float, Field(ge=0, le=1)]], BeforeValidator(_keys_as_text)]
+
+
+class Strict(BaseModel):
+    """A misspelt field is an error, not a default."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Columns(Strict):
+    """The roles of a table's columns.
+
+    A role that is left out is taken from its conventional name, or else is absent. An empty string or list says
+    that no column has the role, whatever the names suggest.
+    """
+
+    state: Names | None = Field(None, description="What the value depends on. A name may be a pattern like `obs_*`.")
+    categorical: Names | None = Field(None, description="Numeric state columns that hold labels. Text always does.")
+    next_state: Names | None = Field(None, description="For pairs: the next state, in the order of `state`.")
+    reward: str | None = Field(None, description="What the step earned.")
+    action: str | list[str] | None = Field(None, description="The logged action. Several columns are a vector.")
+    terminal: str | None = Field(None, description="True where the episode ended, so that nothing more is earned.")
+    truncated: str | None = Field(None, description="True where the record stops although the episode went on.")
+    episode: str | None = Field(None, description="Whose rows these are: a customer, patient or run.")
+    time: str | None = Field(None, description="Orders the rows of an episode. Without it, file order does.")
+    weight: str | None = Field(None, description="How much each row counts.")
+    duration: str | None = Field(None, description="The step is discounted by gamma to this power.")
+    propensity: str | None = Field(None, description="The probability with which the logged action was chosen.")
+    allowed: ColumnByAction | None = Field(
+        None, description="By action, a column that is true where it may be taken. Other actions always may."
+    )
+    continuous_action: bool | None = Field(
+        None, description="Whether actions are quantities, not labels. By default, vectors and many-valued numbers are."
+    )
+    reward_on: Literal["leaving", "arrival"] = Field(
+        "leaving", description="In a log, `arrival` means that a row's reward was earned by the step that led to it."
+    )
+    terminal_row: Literal["last_step", "own_row"] | None = Field(
+        None,
+        description="In a log, whether a terminal row is the episode's last step, or only shows the state in which "
+        "it ended. The default is `last_step`, and `own_row` with rewards on arrival.",
+    )
+    terminal_states: list[Label] | None = Field(
+        None, description="With one state column: the states in which an episode is over. Their value is 0."
+    )
+
+
+class LoggedPolicy(Strict):
+    """Whatever produced the data."""
+
+    kind: Literal["logged"] = "logged"
+
+
+class UniformPolicy(Strict):
+    """Every allowed action with the same probability."""
+
+    kind: Literal["uniform"] = "uniform"
+
+
+class ConstantPolicy(Strict):
+    """Always the same action."""
+
+    kind: Literal["constant"] = "constant"
+    action: Label | list[float] = Field(description="A label, or for continuous actions a number or a vector.")
+
+
+class ColumnsPolicy(Strict):
+    """A policy that was scored into the table. In pairs, `next_<name>` holds each column for the next state."""
+
+    kind: Literal["columns"] = "columns"
+    probabilities: ColumnByAction | None = Field(None, description="By action, the column of its probability.")
+    action: str | list[str] | None = Field(None, description="The column of the action to take, or a vector's columns.")
+
+    @model_validator(mode="after")
+    def _one_form(self) -> ColumnsPolicy:
+        if bool(self.probabilities) == bool(self.action):
+            raise ValueError("give either `probabilities` or `action`")
+        return self
+
+
+class TablePolicy(Strict):
+    """Probabilities by state, for finite states."""
+
+    kind: Literal["table"] = "table"
+    probabilities: Annotated[dict[str, Distribution], BeforeValidator(_keys_as_text)] = Field(
+        description="By state, each action's probability. Join the labels of several state columns with `|`."
+    )
+
+    @field_validator("probabilities")
+    @classmethod
+    def _sum_to_one(cls, table: dict[str, dict[str, float]]) -> dict[str, dict[str, float]]:
+        for state, row in table.items():
+            total = math.fsum(row.values())
+            if total and abs(total - 1) > PROBABILITY_SLACK:  # an empty row suits a state with no decision
+                raise ValueError(f"the probabilities of state {state!r} sum to {total:g}; make them sum to 1")
+        return table
+
+
+class ModelPolicy(Strict):
+    """Greedy in an earlier model's Q."""
+
+    kind: Literal["model"] = "model"
+    model: str = Field(description="The earlier model's id.")
+
+
+class OptimalPolicy(Strict):
+    """The best policy that the data or spec supports."""
+
+    kind: Literal["optimal"] = "optimal"
+
+
+Policy = Annotated[
+    LoggedPolicy | UniformPolicy | ConstantPolicy | ColumnsPolicy | TablePolicy | ModelPolicy | OptimalPolicy,
+    Field(discriminator="kind"),
+]
+
+
+class Question(Strict):
+    """Everything about an evaluation but its data."""
+
+    gamma: float = Field(ge=0, le=1, description="What a reward one step later is worth. 1 needs episodes that end.")
+    method: Method = Field("kbb", description="`vi` and `exact` need a spec.")
+    columns: Columns = Field(default_factory=lambda: Columns.model_validate({}), description="For a dataset.")
+    policy: Policy | None = Field(None, description="The policy to evaluate. For a dataset the default is `logged`.")
+    options: Options = Field(default_factory=dict, validate_default=True, description="The method's options.")  # type: ignore[assignment]
+    seed: int = Field(0, ge=0, lt=2**63, description="The same seed gives the same answer.")
+
+    @field_validator("options", mode="before")
+    @classmethod
+    def _options_of_method(cls, options: Any, info: ValidationInfo) -> Any:
+        if "method" not in info.data:  # the method is already reported as invalid
+            return options
+        if isinstance(options, BaseModel):
+            options = options.model_dump(exclude_unset=True)
+        return OPTIONS[info.data["method"]].model_validate({} if options is None else options)
