@@ -1,0 +1,39 @@
+# Every target installs what it needs into .venv. Choose the interpreter with `make PYTHON=python3.12 ...`.
+PYTHON ?= python3
+BIN := .venv/bin
+BENCHMARKS = $(basename $(notdir $(shell grep -l '__name__ == "__main__"' benchmarks/*.py)))
+
+.PHONY: serve test lint openapi clients benchmarks
+
+serve: .venv/.installed
+	$(BIN)/kbb serve $(ARGS)
+
+test: .venv/.installed-test
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/.installed-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+openapi: .venv/.installed
+	$(BIN)/kbb openapi --output docs/openapi.json
+
+clients: .venv/.installed-test
+	PATH="$(CURDIR)/$(BIN):$$PATH" scripts/generate-clients python clients
+	PATH="$(CURDIR)/$(BIN):$$PATH" scripts/generate-clients typescript clients
+
+benchmarks: .venv/.installed-benchmarks
+	set -e; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name; done
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "kbb needs Python 3.11 or later: set PYTHON")'
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --editable .
+	touch $@
+
+.venv/.installed-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --editable '.[$*]'
+	touch $@ .venv/.installed
