@@ -1,0 +1,1 @@
+"""MDP specs: building them, solving them exactly, and sampling them."""
