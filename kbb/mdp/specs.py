@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Annotated, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, FailFast, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 T = TypeVar("T")
 
 Label = int | str | float | bool
-Column = Annotated[list[T], FailFast()]  # one mistake repeated a million times is reported once
+Column = Annotated[list[T], Field(fail_fast=True)]  # one mistake repeated a million times is reported once
 Matrix = Column[Column[float]]
 Start = dict[Label, float] | list[float] | int | str
 
