@@ -1,0 +1,66 @@
+"""The API as an ASGI application."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from fastapi.concurrency import run_in_threadpool
+from fastapi_offline import FastAPIOffline
+from threadpoolctl import threadpool_limits
+
+from service import problems
+from service.context import Context
+from service.keys.keyring import Keyring
+from service.keys.routes import router as keys
+from service.middleware import Gate
+from service.operate.routes import router as operate
+from service.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+def create_app(settings: Settings) -> FastAPI:
+    """Build the application. Nothing is opened or written until it starts, so its document needs no database."""
+    app = FastAPIOffline(
+        title="kbb",
+        version=version("kbb"),
+        redoc_url=None,
+        lifespan=_lifespan,
+        generate_unique_id_function=lambda route: route.name,
+        swagger_ui_parameters={"validatorUrl": None},
+    )
+    app.state.settings = settings
+    app.add_middleware(Gate)
+    problems.install(app)
+    for router in (operate, keys):
+        app.include_router(router)
+    return app
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    settings: Settings = app.state.settings
+    app.state.context = context = Context(settings)
+    context.database.migrate()
+    context.storage.sweep()
+    app.state.keyring = Keyring(settings.first_token(), context.database)
+    app.state.keyring.refresh()
+    threadpool_limits(1)  # requests run side by side; BLAS threads would only fight them and the jobs
+    following = asyncio.create_task(_follow_other_processes(app))
+    yield
+    following.cancel()
+
+
+async def _follow_other_processes(app: FastAPI) -> None:
+    """Drop the keys and models that were deleted elsewhere. While the database is away, what is known stands."""
+    while True:
+        await asyncio.sleep(app.state.settings.poll_seconds)
+        try:
+            await run_in_threadpool(app.state.keyring.refresh)
+        except Exception as error:
+            log.warning("cannot look for deleted keys and models: %s", error)

@@ -1,0 +1,76 @@
+"""Who is calling, and what they may do. A bearer token and the dashboard's cookie pass through the same checks."""
+
+from __future__ import annotations
+
+from urllib.parse import urlsplit
+
+from fastapi import Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from service.keys.keyring import Caller, Keyring, make_ticket
+from service.problems import Problem
+
+COOKIE = "kbb_session"
+COOKIE_SECONDS = 7 * 24 * 3600
+SAFE_METHODS = ("GET", "HEAD")
+
+
+def required_scope(method: str, path: str) -> str | None:
+    """The scope that a call needs, or None if it is open. Going by the path, a new route cannot be left unguarded."""
+    if not path.startswith(("/v1/", "/metrics")):
+        return None
+    if path.startswith("/v1/keys"):
+        return "keys"
+    if method in SAFE_METHODS:
+        return "read"
+    return "predict" if method == "POST" and path.endswith("/predict") else "write"
+
+
+async def authorize(request: Request, scope: str) -> Caller:
+    """The caller, or a 401 or 403. The body is not read."""
+    caller = await _identify(request)
+    if scope not in caller.scopes:
+        remedy = "Only the first token manages keys." if scope == "keys" else "Use a key that has it."
+        raise Problem(403, "forbidden", f"This key lacks the scope `{scope}`. {remedy}")
+    return caller
+
+
+async def _identify(request: Request) -> Caller:
+    keyring: Keyring = request.app.state.keyring
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        return await _by_token(keyring, token.strip())
+    caller = keyring.by_ticket(request.cookies.get(COOKIE, ""))
+    if caller is None:
+        raise _unauthorized("Send the header `Authorization: Bearer <token>`.")
+    if request.method not in SAFE_METHODS:
+        _check_origin(request)
+    return caller
+
+
+async def _by_token(keyring: Keyring, token: str) -> Caller:
+    if keyring.by_token(token) is None:
+        await run_in_threadpool(keyring.refresh)  # another API process may have just made it
+    if caller := keyring.by_token(token):
+        return caller
+    raise _unauthorized("The token is wrong, or its key was revoked.")
+
+
+def _check_origin(request: Request) -> None:
+    """SameSite does not tell ports or subdomains apart, so a write by cookie must also come from this origin."""
+    if urlsplit(request.headers.get("origin", "")).netloc != request.headers.get("host"):
+        raise Problem(403, "cross_origin", "A write with the sign-in cookie must come from this server's own pages.")
+
+
+def _unauthorized(detail: str) -> Problem:
+    where = "The first token is KBB_TOKEN, or else the file `token` in the server's data folder."
+    return Problem(401, "unauthorized", f"{detail} {where}", {"WWW-Authenticate": "Bearer"})
+
+
+async def sign_in(request: Request, response: Response, credential: str) -> None:
+    """Set the cookie for a token, or for a ticket from a sign-in link."""
+    keyring: Keyring = request.app.state.keyring
+    caller = keyring.by_ticket(credential) or await _by_token(keyring, credential.strip())
+    ticket = make_ticket(keyring.first_token, COOKIE_SECONDS, caller.key_id)
+    secure = request.url.scheme == "https"
+    response.set_cookie(COOKIE, ticket, COOKIE_SECONDS, httponly=True, samesite="strict", secure=secure)

@@ -1,0 +1,17 @@
+"""What the API, the worker and the dashboard all work with."""
+
+from __future__ import annotations
+
+from service.database import Database
+from service.settings import Settings
+from service.storage import Storage
+
+
+class Context:
+    """The settings, with the database and storage that they name. Nothing is connected until it is used."""
+
+    def __init__(self, settings: Settings) -> None:
+        settings.make_data_dir()
+        self.settings = settings
+        self.database = Database(settings)
+        self.storage = Storage(settings)

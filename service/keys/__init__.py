@@ -1,0 +1,1 @@
+"""Named keys, each with its scopes."""

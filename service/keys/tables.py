@@ -1,0 +1,15 @@
+from __future__ import annotations
+
+from sqlalchemy import JSON, String
+from sqlalchemy.orm import Mapped, mapped_column
+
+from service.database import Resource
+
+
+class KeyRow(Resource):
+    __tablename__ = "keys"
+    prefix, noun = "key", "key"
+
+    name: Mapped[str]
+    scopes: Mapped[list[str]] = mapped_column(JSON)
+    digest: Mapped[str] = mapped_column(String(64), unique=True)  # of the token, which is not kept

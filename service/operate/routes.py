@@ -1,0 +1,30 @@
+from __future__ import annotations
+
+from typing import Literal
+
+from fastapi import APIRouter
+from pydantic import BaseModel
+
+from service.dependencies import ContextDep
+
+router = APIRouter(tags=["operate"])
+
+
+class Health(BaseModel):
+    """The check passed."""
+
+    status: Literal["ok"]
+
+
+@router.get("/healthz")
+async def get_health() -> Health:
+    """Whether the process is alive."""
+    return Health(status="ok")
+
+
+@router.get("/readyz")
+def get_readiness(context: ContextDep) -> Health:
+    """Whether the database and the file storage answer. If not, a 503 says which."""
+    context.database.check()
+    context.storage.check()
+    return Health(status="ok")

@@ -1,0 +1,78 @@
+"""Every setting of the service. Each is also read from the variable `KBB_<NAME>`."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+MB = 1024**2
+GB = 1024**3
+
+
+class Settings(BaseSettings):
+    # A refused value may be a secret, so errors do not quote it.
+    model_config = SettingsConfigDict(env_prefix="KBB_", env_ignore_empty=True, hide_input_in_errors=True)
+
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+    data_dir: Path = Field(Path("kbb-data"), description="Holds the token, and by default the database and files.")
+    token: SecretStr | None = Field(None, description="The first token. By default one is made in `data_dir`.")
+    database_url: str | None = Field(None, repr=False, description="`postgresql://...`. By default SQLite.")
+    storage_url: str | None = Field(None, repr=False, description="A folder, or `s3://bucket/prefix`.")
+    log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
+
+    model_cache_bytes: PositiveInt = Field(1 * GB, description="Memory for the models that answer predictions.")
+    api_helpers: PositiveInt = Field(4, description="Processes that read uploads and answer large batches.")
+    poll_seconds: PositiveFloat = Field(0.5, description="How soon a deletion through another API process shows.")
+
+    max_upload_bytes: PositiveInt = Field(5 * GB, description="An uploaded dataset or MDP file.")
+    max_decompressed_bytes: PositiveInt = Field(20 * GB, description="What an uploaded file may unpack to.")
+    max_columns: PositiveInt = Field(2000, description="The columns of a dataset.")
+    max_body_bytes: PositiveInt = Field(256 * MB, description="The body of a prediction or an MDP spec.")
+    max_request_bytes: PositiveInt = Field(32 * MB, description="Any other JSON body, such as a job's.")
+    max_json_depth: int = Field(64, ge=8, le=200, description="How deeply JSON may nest.")
+    max_predict_states: PositiveInt = Field(100_000, description="The states of one prediction.")
+    max_model_bytes: PositiveInt = Field(1 * GB, description="An uploaded model.")
+    max_sample_rows: PositiveInt = Field(10_000_000, description="The rows sampled from an MDP into a dataset.")
+    max_queued_jobs: PositiveInt = Field(10_000, description="Jobs that wait to run.")
+
+    @field_validator("data_dir")
+    @classmethod
+    def _absolute(cls, folder: Path) -> Path:
+        return folder.expanduser().resolve()
+
+    def make_data_dir(self) -> Path:
+        self.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return self.data_dir
+
+    @property
+    def token_file(self) -> Path:
+        return self.data_dir / "token"
+
+    def first_token(self) -> str:
+        """`KBB_TOKEN`, or else the token in the data folder, which the first call makes."""
+        if self.token is None and not self.token_file.exists():
+            self._make_token_file()
+        token = (self.token.get_secret_value() if self.token else self.token_file.read_text()).strip()
+        if not token:
+            raise ValueError(f"The token is empty. Set KBB_TOKEN, or remove {self.token_file} to have one made.")
+        return token
+
+    def _make_token_file(self) -> None:
+        """Linking a finished file lets processes that start together agree on one token."""
+        with tempfile.NamedTemporaryFile("w", dir=self.make_data_dir()) as draft:  # readable by its owner alone
+            print(new_token(), file=draft, flush=True)
+            os.fsync(draft.fileno())
+            with suppress(FileExistsError):
+                os.link(draft.name, self.token_file)
+
+
+def new_token() -> str:
+    return f"kbb_{secrets.token_hex(24)}"
