@@ -158,7 +158,11 @@ def _sqlite_engine(url: URL) -> Engine:
 
 def _postgres_engine(url: URL) -> Engine:
     """With timeouts, so that a database that has gone away is an error and not a hang. The URL may set others."""
-    timeouts = {"connect_timeout": "5", "tcp_user_timeout": "15000"}
+    timeouts = {
+        "connect_timeout": "5",
+        "tcp_user_timeout": "15000",
+        "options": "-c idle_in_transaction_session_timeout=30s",  # a frozen process must not keep its row locks
+    }
     url = url.update_query_dict({name: value for name, value in timeouts.items() if name not in url.query})
     return create_engine(url, pool_pre_ping=True, max_overflow=15, hide_parameters=True)
 

@@ -1,0 +1,137 @@
+"""A multipart upload, streamed to a scratch file.
+
+FastAPI's own `UploadFile` spools to a nameless file in the system's temporary folder, which is often memory, and
+which a helper process cannot open.
+"""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO, TypeVar
+
+from fastapi import Request
+from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
+from pydantic import BaseModel, ValidationError
+from python_multipart import MultipartParser
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import parse_options_header
+
+from kbb.errors import InputError
+from service.bodies import stream_body
+from service.problems import Problem, invalid
+from service.settings import MB
+
+Options = TypeVar("Options", bound=BaseModel)
+
+HOW = "Send multipart/form-data with one part named `file`, as `curl -F file=@log.csv` does."
+MAX_FORM_BYTES = 64 * 1024  # for all that is not the file's content
+
+
+@dataclass
+class Upload:
+    path: Path
+    name: str = ""  # the client's name for the file: shown, and a hint of the format, but never a path
+    fields: dict[str, str] = field(default_factory=dict)
+
+    def options(self, kind: type[Options]) -> Options:
+        """The fields beside the file. A browser sends those that were left alone as empty."""
+        try:
+            return kind.model_validate({name: value for name, value in self.fields.items() if value})
+        except ValidationError as error:
+            raise invalid(error) from None
+
+
+@asynccontextmanager
+async def receive_upload(request: Request, setting: str = "max_upload_bytes") -> AsyncIterator[Upload]:
+    """The request's file, no larger than the named setting allows. It is gone when the block ends."""
+    media_type, parameters = parse_options_header(request.headers.get("content-type"))
+    if media_type != b"multipart/form-data" or not parameters.get(b"boundary"):
+        raise Problem(415, "not_multipart", f"The request is not a file upload. {HOW}")
+    async with contextmanager_in_threadpool(request.app.state.context.storage.scratch()) as folder:
+        upload = Upload(folder / "upload")
+        with upload.path.open("wb") as file:
+            try:
+                await _Form(upload, file, parameters[b"boundary"]).read(stream_body(request, setting))
+            except FormParserError as error:
+                raise InputError("invalid_upload", f"The multipart body is malformed: {error}. {HOW}") from None
+        yield upload
+
+
+class _Form:
+    """Sorts what the parser finds into the upload's file and fields."""
+
+    def __init__(self, upload: Upload, file: BinaryIO, boundary: bytes) -> None:
+        self.upload, self.file = upload, file
+        self.header, self.value, self.part = b"", b"", ""
+        self.form_bytes, self.ended = 0, False
+        self.parser = MultipartParser(
+            boundary,
+            {
+                "on_header_field": lambda data, start, end: self.add_header(data[start:end]),
+                "on_header_value": lambda data, start, end: self.add_value(data[start:end]),
+                "on_header_end": self.end_header,
+                "on_part_data": self.add_data,
+                "on_part_end": self.end_part,
+                "on_end": self.end,
+            },
+        )
+
+    async def read(self, chunks: AsyncIterator[bytes]) -> None:
+        """Chunks are gathered, as handing each to a thread would cost more than writing it."""
+        pending = bytearray()
+        async for chunk in chunks:
+            pending += chunk
+            if len(pending) > 2 * MB or not chunk:  # an empty chunk ends the stream
+                await run_in_threadpool(self.parser.write, bytes(pending))
+                pending.clear()
+        if not self.ended:
+            raise InputError("invalid_upload", "The upload stops before its closing boundary. Send it again.")
+        if not self.upload.name:
+            raise InputError("invalid_upload", f"The upload has no `file`. {HOW}")
+
+    def add_header(self, data: bytes) -> None:
+        self.header += self.counted(data)
+
+    def add_value(self, data: bytes) -> None:
+        self.value += self.counted(data)
+
+    def counted(self, data: bytes) -> bytes:
+        self.form_bytes += len(data)
+        if self.form_bytes > MAX_FORM_BYTES:
+            raise InputError("invalid_upload", f"The field `{self.part}` is too long for an option. {HOW}")
+        return data
+
+    def end_header(self) -> None:
+        if self.header.lower() == b"content-disposition":
+            self.begin_part(parse_options_header(self.value)[1])
+        self.header = self.value = b""
+
+    def begin_part(self, disposition: dict[bytes, bytes]) -> None:
+        self.part = _text(disposition.get(b"name", b""))
+        if self.part == "file":
+            if self.upload.name:
+                raise InputError("invalid_upload", f"The upload has more than one `file`. {HOW}")
+            self.upload.name = _text(disposition.get(b"filename", b""))[-255:] or "file"
+        elif b"filename" in disposition:
+            raise InputError("invalid_upload", f"The file's part is named `{self.part}`. {HOW}")
+
+    def add_data(self, data: bytes, start: int, end: int) -> None:
+        if self.part == "file":
+            self.file.write(memoryview(data)[start:end])
+        else:
+            self.add_value(data[start:end])
+
+    def end_part(self) -> None:
+        if self.part != "file":
+            self.upload.fields[self.part] = _text(self.value)
+        self.part, self.value = "", b""
+
+    def end(self) -> None:
+        self.ended = True
+
+
+def _text(raw: bytes) -> str:
+    return raw.replace(b"\0", b"").decode(errors="replace")
