@@ -63,10 +63,9 @@ def discounted_visits(chain: csr_array, start: Floats, tolerance: float = 1e-8) 
     return visits
 
 
-def rounding_error(chain: csr_array, reward: Floats, values: Floats) -> float:
-    """The most by which rounding can hide part of a computed residual."""
-    terms = int(np.diff(chain.indptr).max(initial=0)) + 3
-    return terms * EPSILON * (largest(reward) + largest(values))
+def rounding_share(chain: csr_array) -> float:
+    """The most that rounding can hide of a computed residual, as a share of the largest reward plus value."""
+    return (int(np.diff(chain.indptr).max(initial=0)) + 3) * EPSILON
 
 
 def _tidied(chain: csr_array) -> csr_array:
@@ -79,12 +78,13 @@ def _tidied(chain: csr_array) -> csr_array:
 
 def _solve(system: System, reward: Floats, steps: float, tolerance: float, guess: Floats | None) -> ChainValues:
     values, residual = system.solve(reward, 0.5 * tolerance / steps, guess)
-    return ChainValues(values, steps * (residual + rounding_error(system.chain, reward, values)))
+    hidden = rounding_share(system.chain) * (largest(reward) + largest(values))
+    return ChainValues(values, steps * (residual + hidden))
 
 
 def _most_steps(system: System) -> float:
     """An upper bound on the expected steps from any state. If w >= c + P w, the true steps are at most w / c."""
     ones = np.ones(system.size)
     steps, residual = system.solve(ones, 0.1)
-    margin = 1 - residual - rounding_error(system.chain, ones, steps)
+    margin = 1 - residual - rounding_share(system.chain) * (1 + largest(steps))
     return max(1.0, largest(steps)) / margin if margin > 0 else np.inf

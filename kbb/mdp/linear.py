@@ -81,7 +81,7 @@ class System:
         """Each method in turn, with the factor by which one call must shrink the residual to earn another."""
         if self.size > SMALL and "_factors" not in vars(self):
             yield self._sweeps, 1e-3
-            yield self._bicgstab, 0.05
+            yield self._bicgstab, 0.02
         if self._factors:
             yield self._factors, 0.5
         else:
