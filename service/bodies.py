@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
+import codecs
 from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any
 
-import numpy as np
 import orjson
 from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 from starlette.datastructures import MutableHeaders
 
-from kbb.errors import InputError, LimitError
+from kbb.errors import InputError
+from kbb.tables import check_nesting
 from service.problems import too_large
+from service.settings import Settings
 
 NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 
 
 async def stream_body(request: Request, setting: str) -> AsyncIterator[bytes]:
     """The body's chunks, refused as soon as its declared or actual size passes the named setting."""
-    limit = getattr(request.app.state.context.settings, setting)
+    limit = getattr(request.app.state.settings, setting)
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large("The request", limit, setting)
     size = 0
@@ -34,27 +36,21 @@ async def read_body(request: Request, setting: str) -> bytes:
     return b"".join([chunk async for chunk in stream_body(request, setting)])
 
 
-def parse_json(body: bytes, max_depth: int) -> Any:
+def parse_json(body: bytes, settings: Settings) -> Any:
     """Strict JSON: no NaN, no lone surrogate, and no nesting past the limit."""
-    if body.count(b"[") + body.count(b"{") > max_depth and opening_depths(body).max(initial=0) > max_depth:
-        raise LimitError(
-            "too_deep", f"The JSON nests deeper than {max_depth}. Flatten it, or raise KBB_MAX_JSON_DEPTH."
-        )
+    check_nesting(skeleton(body), settings.read_limits)
     try:
-        return orjson.loads(body.removeprefix(b"\xef\xbb\xbf"))
+        return orjson.loads(body.removeprefix(codecs.BOM_UTF8))
     except orjson.JSONDecodeError as error:
         detail = f"The body is not valid JSON: {error}. Send UTF-8, and write a missing number as null, not NaN."
         raise InputError("invalid_json", detail) from None
 
 
-def opening_depths(body: bytes) -> np.ndarray:
-    """The depth of each list and object in JSON text, the outermost being 1, found without building any."""
-    marks = body.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, NOT_STRUCTURE).replace(b'""', b"")
-    codes = np.frombuffer(marks, np.uint8)
-    quotes = codes == ord('"')
-    codes = codes[~quotes & ~np.logical_xor.accumulate(quotes)]
-    opens = (codes == ord("[")) | (codes == ord("{"))
-    return np.cumsum(np.where(opens, np.int8(1), np.int8(-1)), dtype=np.int32)[opens]
+def skeleton(body: bytes, keep: bytes = b"") -> bytes:
+    """JSON text cut down to its brackets, the characters to `keep`, and the few strings that hold any of them."""
+    if b"\\" in body:
+        body = body.replace(b"\\\\", b"").replace(b'\\"', b"")
+    return body.translate(None, NOT_STRUCTURE.translate(None, keep)).replace(b'""', b"")
 
 
 class ParsedRequest(Request):
@@ -66,7 +62,7 @@ class ParsedRequest(Request):
         if b"\\u0000" in body.replace(b"\\\\", b""):  # PostgreSQL cannot store it
             raise InputError("invalid_request", "The body holds the character NUL (\\u0000). Remove it.")
         self.raw = body
-        self.parsed = parse_json(body, request.app.state.context.settings.max_json_depth) if body else None
+        self.parsed = parse_json(body, request.app.state.settings) if body else None
 
     async def body(self) -> bytes:
         return self.raw

@@ -7,7 +7,7 @@ import sqlite3
 import time
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from alembic import command
 from alembic.config import Config
@@ -15,6 +15,7 @@ from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from filelock import FileLock
 from sqlalchemy import (
+    JSON,
     URL,
     Connection,
     DateTime,
@@ -107,6 +108,19 @@ class Resource(Base):
     @classmethod
     def missing(cls, id: str) -> Problem:
         return Problem(404, "not_found", f"There is no {cls.noun} {id!r}. GET /v1/{cls.__tablename__} lists them.")
+
+
+class FileResource(Resource):
+    """A resource whose content is a file in the storage."""
+
+    __abstract__ = True
+
+    name: Mapped[str]
+    info: Mapped[dict[str, Any]] = mapped_column(JSON)  # what the library said of the file when it was made
+
+    @property
+    def file_key(self) -> str:
+        return f"{self.__tablename__}/{self.id}"
 
 
 class Database:

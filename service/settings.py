@@ -6,14 +6,19 @@ import os
 import secrets
 import tempfile
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from kbb.mdp.specs import SpecLimits
+from kbb.tables import ReadLimits
+
 MB = 1024**2
 GB = 1024**3
+READ, SPEC = ReadLimits(), SpecLimits()
 
 
 class Settings(BaseSettings):
@@ -33,15 +38,31 @@ class Settings(BaseSettings):
     poll_seconds: PositiveFloat = Field(0.5, description="How soon a deletion through another API process shows.")
 
     max_upload_bytes: PositiveInt = Field(5 * GB, description="An uploaded dataset or MDP file.")
-    max_decompressed_bytes: PositiveInt = Field(20 * GB, description="What an uploaded file may unpack to.")
-    max_columns: PositiveInt = Field(2000, description="The columns of a dataset.")
     max_body_bytes: PositiveInt = Field(256 * MB, description="The body of a prediction or an MDP spec.")
     max_request_bytes: PositiveInt = Field(32 * MB, description="Any other JSON body, such as a job's.")
-    max_json_depth: int = Field(64, ge=8, le=200, description="How deeply JSON may nest.")
     max_predict_states: PositiveInt = Field(100_000, description="The states of one prediction.")
     max_model_bytes: PositiveInt = Field(1 * GB, description="An uploaded model.")
     max_sample_rows: PositiveInt = Field(10_000_000, description="The rows sampled from an MDP into a dataset.")
     max_queued_jobs: PositiveInt = Field(10_000, description="Jobs that wait to run.")
+
+    # The library's limits, which its refusals name without the `max_`.
+    max_decompressed_bytes: PositiveInt = READ.decompressed_bytes
+    max_expansion: PositiveInt = READ.expansion
+    max_memory_bytes: PositiveInt = READ.memory_bytes
+    max_columns: PositiveInt = READ.columns
+    max_nesting: int = Field(READ.nesting, ge=8, le=200)
+    max_states: PositiveInt = SPEC.states
+    max_pairs: PositiveInt = SPEC.pairs
+    max_entries: PositiveInt = SPEC.entries
+    max_dimensions: PositiveInt = SPEC.dimensions
+
+    @cached_property
+    def read_limits(self) -> ReadLimits:
+        return ReadLimits(**{name: getattr(self, f"max_{name}") for name in ReadLimits.model_fields})
+
+    @cached_property
+    def spec_limits(self) -> SpecLimits:
+        return SpecLimits(**{name: getattr(self, f"max_{name}") for name in SpecLimits.model_fields})
 
     @field_validator("data_dir")
     @classmethod

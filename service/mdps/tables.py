@@ -1,20 +1,8 @@
-from __future__ import annotations
-
-from typing import Any
-
-from sqlalchemy import JSON
-from sqlalchemy.orm import Mapped, mapped_column
-
-from service.database import Resource
+from service.database import FileResource
 
 
-class MdpRow(Resource):
+class MdpRow(FileResource):
+    """`info` is an `MdpInfo`."""
+
     __tablename__ = "mdps"
     prefix, noun = "mdp", "MDP"
-
-    name: Mapped[str]
-    info: Mapped[dict[str, Any]] = mapped_column(JSON)  # the Mdp's `info`
-
-    @property
-    def file_key(self) -> str:
-        return f"mdps/{self.id}"

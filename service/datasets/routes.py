@@ -1,0 +1,44 @@
+from __future__ import annotations
+
+from fastapi import Request
+
+from kbb.tables import ReadOptions
+from service import resources
+from service.bodies import api_router
+from service.datasets.service import Dataset, ingest, show
+from service.datasets.tables import DatasetRow
+from service.dependencies import ContextDep, SessionDep
+from service.openapi import upload_body
+from service.pagination import CursorDep, Page, paginate
+from service.uploads import receive_upload
+
+router = api_router("datasets")
+
+FORMATS = "CSV, TSV, Parquet, Arrow, JSON, JSON Lines or xlsx; gzipped text; or a Minari, d3rlpy, D4RL or RLlib file."
+
+
+@router.post("", status_code=201, openapi_extra=upload_body("DatasetUpload", FORMATS, ReadOptions))
+async def create_dataset(request: Request, context: ContextDep) -> Dataset:
+    """Upload a table. The fields beside the file are only needed where a refusal asks for one."""
+    async with receive_upload(request) as upload:
+        options, limits = upload.options(ReadOptions), context.settings.read_limits
+        row = await resources.add(context, DatasetRow, upload.name, ingest, upload.path, upload.name, options, limits)
+    return show(row)
+
+
+@router.get("")
+def list_datasets(session: SessionDep, cursor: CursorDep) -> Page[Dataset]:
+    """List the datasets, newest first."""
+    return paginate(session, DatasetRow, cursor, show)
+
+
+@router.get("/{id}")
+def get_dataset(id: str, session: SessionDep) -> Dataset:
+    """A dataset's columns, its first rows, how it was parsed, and the suggested roles."""
+    return show(DatasetRow.get(session, id))
+
+
+@router.delete("/{id}", status_code=204)
+def delete_dataset(id: str, context: ContextDep) -> None:
+    """Delete a dataset, unless an unfinished job needs it. The models fitted on it stay."""
+    resources.delete(context, DatasetRow, id)

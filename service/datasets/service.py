@@ -1,0 +1,41 @@
+"""Datasets: reading an upload into the stored form, showing it, and opening it again."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from pathlib import Path
+
+from pydantic import Field
+
+from kbb import tables
+from kbb.data import suggest_roles
+from kbb.question import Columns
+from kbb.tables import ReadLimits, ReadOptions, Table, TableInfo
+from service.datasets.tables import DatasetRow
+from service.storage import Storage
+
+
+class Dataset(TableInfo):
+    """A stored table, and how it was read. Roles belong to a job, so one dataset serves many questions."""
+
+    id: str = Field(examples=["ds_066413b255d42555b7fa8dcc"])
+    name: str = Field(description="The uploaded file's name.", examples=["log.csv"])
+    created_at: datetime
+    roles: Columns = Field(description="The roles that the format and the columns' names suggest.")
+
+
+def show(row: DatasetRow) -> Dataset:
+    info = table_info(row)
+    return Dataset(id=row.id, name=row.name, created_at=row.created_at, roles=suggest_roles(info), **dict(info))
+
+
+def table_info(row: DatasetRow) -> TableInfo:
+    return TableInfo.model_validate(row.info)
+
+
+def open_table(storage: Storage, row: DatasetRow) -> Table:
+    return Table.open(storage.open(row.file_key), table_info(row))
+
+
+def ingest(destination: Path, source: Path, name: str, options: ReadOptions, limits: ReadLimits) -> TableInfo:
+    return tables.ingest(source, destination, name=name, options=options, limits=limits)

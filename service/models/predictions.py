@@ -1,0 +1,118 @@
+"""A prediction from the request's bytes to the answer's, so that all of it can run off the event loop."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import orjson
+import pyarrow as pa
+from pydantic import BaseModel, ConfigDict, Field, InstanceOf, ValidationError, WithJsonSchema
+
+import kbb
+from kbb.errors import LimitError
+from kbb.model import Model
+from kbb.predictor import Prediction
+from kbb.tables import ReadOptions, read
+from service.bodies import parse_json, skeleton
+from service.problems import invalid
+from service.settings import Settings
+
+ARROW = "application/vnd.apache.arrow.stream"
+
+Extra = Literal["q", "std_errors", "actions"]
+
+# The model checks each cell as it reads it, so pydantic need not copy them all first.
+CELL = {"anyOf": [{"type": kind} for kind in ("number", "string", "boolean", "null")]}
+NESTED = [{"type": "array", "items": {}}, {"type": "object"}]
+State = Annotated[
+    InstanceOf[dict], WithJsonSchema({"type": "object", "additionalProperties": {"anyOf": CELL["anyOf"] + NESTED}})
+]
+
+
+class PredictRequest(BaseModel):
+    """The states to value."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    states: list[State] = Field(
+        fail_fast=True,
+        description="Each maps the model's `state` and `policy_columns` to their cells. A missing cell is null.",
+        examples=[[{"engagement": 0.7, "tenure": 3, "plan": "basic"}]],
+    )
+    include: list[Extra] = Field([], fail_fast=True, description="Further answers to add.")
+
+
+class Predictions(BaseModel):
+    """The answers, in the order of the states."""
+
+    values: list[float | None] | None = Field(
+        None, description="Each state's value. Absent only if `q` is asked for without the policy's columns."
+    )
+    in_support: list[bool] = Field(description="False for a state unlike the data, whose value is a guess.")
+    actions: list[str] | None = Field(None, description="The best action: for an optimal policy, or if included.")
+    q: list[list[float | None]] | None = Field(
+        None, description="If included: a value for each of the model's `actions`; null where one is forbidden."
+    )
+    std_errors: list[float | None] | None = Field(None, description="If included: each value's standard error.")
+
+
+@dataclass(frozen=True)
+class Query:
+    body: bytes
+    arrow_in: bool
+    arrow_out: bool
+    include: list[str]  # from the URL, as an Arrow body has no place for it
+
+
+def answer(model: Model, query: Query, settings: Settings) -> bytes:
+    prediction = _from_arrow(model, query, settings) if query.arrow_in else _from_json(model, query, settings)
+    return _to_arrow(model, prediction) if query.arrow_out else _to_json(prediction)
+
+
+def load_and_answer(artifact: bytes, query: Query, settings: Settings) -> bytes:
+    return answer(kbb.load(artifact), query, settings)
+
+
+def _from_json(model: Model, query: Query, settings: Settings) -> Prediction:
+    if query.body.count(b"{") > settings.max_predict_states:  # count the states before building any
+        _check_count(skeleton(query.body, keep=b",:").count(b"},{") + 1, settings)
+    try:
+        request = PredictRequest.model_validate(parse_json(query.body, settings))
+    except ValidationError as error:
+        raise invalid(error) from None
+    return model.predict(request.states, [*request.include, *query.include])
+
+
+def _from_arrow(model: Model, query: Query, settings: Settings) -> Prediction:
+    """Through the reader of uploads, which checks what the bytes declare before it trusts them."""
+    limits = settings.read_limits.model_copy(update={"decompressed_bytes": settings.max_body_bytes})
+    with NamedTemporaryFile() as file:
+        Path(file.name).write_bytes(query.body)
+        table = read(file.name, ReadOptions(format="arrow"), limits)
+        _check_count(table.rows, settings)
+        return model.predict(table, query.include)
+
+
+def _check_count(states: int, settings: Settings) -> None:
+    if states > settings.max_predict_states:
+        raise LimitError(
+            "too_many_states",
+            f"`states` has {states:,} entries, over the limit of {settings.max_predict_states:,}. Send them in "
+            "batches, score them as a dataset, or raise KBB_MAX_PREDICT_STATES.",
+        )
+
+
+def _to_json(prediction: Prediction) -> bytes:
+    answers: dict[str, Any] = {name: cells for name, cells in vars(prediction).items() if cells is not None}
+    return orjson.dumps(answers, default=np.ndarray.tolist, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def _to_arrow(model: Model, prediction: Prediction) -> bytes:
+    table, sink = pa.table(prediction.columns(model.summary.actions)), pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return sink.getvalue().to_pybytes()

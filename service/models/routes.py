@@ -1,0 +1,125 @@
+from __future__ import annotations
+
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any, get_args
+
+from fastapi import Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from pydantic import Field
+
+import kbb
+from kbb.profiles import Profile
+from kbb.summary import ModelSummary
+from service import openapi, resources
+from service.bodies import api_router, read_body
+from service.context import Context
+from service.dependencies import ContextDep, SessionDep
+from service.models import predictions
+from service.models.predictions import ARROW, Extra, Predictions, PredictRequest
+from service.models.service import read_artifact, save_model
+from service.models.tables import ModelRow
+from service.offload import offload
+from service.pagination import CursorDep, Page, paginate
+from service.settings import MB
+from service.uploads import receive_upload
+
+router = api_router("models")
+
+BYTES = "application/octet-stream"
+INLINE_BYTES = 2048  # a few states take less time than handing them to a thread
+THREAD_BYTES = 1 * MB  # parsing more would hold the interpreter lock for over a few milliseconds
+
+
+class Model(ModelSummary):
+    """A fitted value function: the policy's value, how far to trust it, and what a prediction must supply."""
+
+    id: str = Field(examples=["model_066413b255d42555b7fa8dcc"])
+    created_at: datetime
+    job: str | None = Field(description="The job that fitted it; null for an uploaded model.")
+    artifact_bytes: int = Field(description="The size of its file.")
+
+
+def show(row: ModelRow) -> Model:
+    return Model(id=row.id, created_at=row.created_at, job=row.job, artifact_bytes=row.artifact_bytes, **row.summary)
+
+
+@router.post(
+    "/{id}/predict",
+    response_model=Predictions,
+    responses={200: {"description": "The answers.", "content": {ARROW: {"schema": openapi.BINARY}}}},
+    openapi_extra=openapi.body(openapi.json_content(PredictRequest) | {BYTES: {"schema": openapi.BINARY}})
+    | openapi.list_parameter("include", get_args(Extra), "Further answers to add, for a body in Arrow."),
+)
+async def predict(id: str, request: Request) -> Response:
+    """The values of states.
+
+    For large batches, send a table of states in Arrow's IPC format, as `application/vnd.apache.arrow.stream` or
+    `application/octet-stream`. The answer is an Arrow stream if `Accept` names that type.
+    """
+    state, headers = request.app.state, request.headers
+    loaded = await state.models.loaded(id)
+    query = predictions.Query(
+        body=await read_body(request, "max_body_bytes"),
+        arrow_in=headers.get("content-type", "").startswith(("application/vnd.apache.arrow", BYTES)),
+        arrow_out=ARROW in headers.get("accept", ""),
+        include=request.query_params.getlist("include"),
+    )
+    if query.arrow_in or len(query.body) > THREAD_BYTES:
+        body = await offload(state.settings, predictions.load_and_answer, loaded.artifact, query, state.settings)
+    elif len(query.body) > INLINE_BYTES:
+        body = await run_in_threadpool(predictions.answer, loaded.model, query, state.settings)
+    else:
+        body = predictions.answer(loaded.model, query, state.settings)
+    return Response(body, media_type=ARROW if query.arrow_out else "application/json")
+
+
+@router.post("", status_code=201, openapi_extra=openapi.upload_body("ModelUpload", "A file from `Model.save`."))
+async def create_model(request: Request, context: ContextDep) -> Model:
+    """Upload a saved model, to serve it."""
+    async with receive_upload(request, "max_model_bytes") as upload:
+        summary = await offload(context.settings, _summary_of, upload.path)
+        return show(await run_in_threadpool(_save, context, summary, upload.path))
+
+
+def _summary_of(file: Path) -> dict[str, Any]:
+    return kbb.load(file).summary.model_dump(mode="json")
+
+
+def _save(context: Context, summary: dict[str, Any], file: Path) -> ModelRow:
+    with context.database.session() as session:
+        return save_model(session, summary, file.read_bytes())
+
+
+@router.get("")
+def list_models(session: SessionDep, cursor: CursorDep) -> Page[Model]:
+    """List the models, newest first."""
+    return paginate(session, ModelRow, cursor, show)
+
+
+@router.get("/{id}")
+def get_model(id: str, session: SessionDep) -> Model:
+    """The policy's value with its interval, the warnings, the diagnostics, and the columns of a state."""
+    return show(ModelRow.get(session, id))
+
+
+@router.get("/{id}/artifact", response_class=Response, responses=openapi.download(BYTES, "The model's file."))
+def download_model(id: str, session: SessionDep) -> Response:
+    """The model as one file, which `kbb.load` opens without a server."""
+    artifact = read_artifact(session, id)
+    return Response(artifact, media_type=BYTES, headers={"Content-Disposition": f'attachment; filename="{id}.kbb"'})
+
+
+@router.get("/{id}/profile")
+async def get_profile(
+    id: str, column: Annotated[str, Query(description="A state column.")], request: Request
+) -> Profile:
+    """How value varies with one state column."""
+    return (await request.app.state.models.get(id)).profile(column)
+
+
+@router.delete("/{id}", status_code=204)
+async def delete_model(id: str, request: Request, context: ContextDep) -> None:
+    """Delete a model, unless an unfinished job needs it. Other API processes stop serving it within a second."""
+    await run_in_threadpool(resources.delete, context, ModelRow, id)
+    request.app.state.models.drop(id)

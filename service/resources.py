@@ -1,0 +1,48 @@
+"""Adding and deleting resources, in an order that never leaves a row without its file."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
+from pydantic import BaseModel
+
+from service.context import Context
+from service.database import FileResource, Resource
+from service.jobs.store import refuse_if_needed
+from service.offload import offload
+
+Row = TypeVar("Row", bound=FileResource)
+
+
+async def add(context: Context, table: type[Row], name: str, make: Callable[..., BaseModel], *arguments: Any) -> Row:
+    """Store the file that `make(destination, *arguments)` writes in a helper process, with the info that it returns."""
+    async with contextmanager_in_threadpool(context.storage.scratch()) as folder:
+        info = await offload(context.settings, make, folder / "made", *arguments)
+        row = table(id=table.new_id(), name=name, info=info.model_dump(mode="json"))
+        await run_in_threadpool(_keep, context, row, folder / "made")
+    return row
+
+
+def _keep(context: Context, row: FileResource, file: Path) -> None:
+    context.storage.put(file, row.file_key)
+    try:
+        with context.database.session() as session:
+            session.add(row)
+    except Exception:
+        with suppress(OSError):
+            context.storage.delete(row.file_key)
+        raise
+
+
+def delete(context: Context, table: type[Resource], id: str) -> None:
+    """Delete a dataset, MDP or model, unless an unfinished job needs it."""
+    with context.database.session() as session:
+        row = table.hold(session, id)
+        refuse_if_needed(session, id)
+        session.delete(row)
+    if isinstance(row, FileResource):
+        context.storage.delete(row.file_key)
