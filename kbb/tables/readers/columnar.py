@@ -1,0 +1,79 @@
+"""Parquet and Arrow files."""
+
+from collections.abc import Iterable, Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from kbb.tables.info import Parsing
+from kbb.tables.options import ReadLimits
+from kbb.tables.readers.source import BATCH_BYTES, Source, Upload, gathered
+
+_CONTENT = "The size in bytes of the file's content"
+_PART = "The size in bytes of one part of the file"
+
+
+def read_parquet(upload: Upload) -> Source:
+    return Source(parquet_batches(pa.OSFile(str(upload.path)), upload.limits), Parsing(format="parquet"))
+
+
+def read_arrow(upload: Upload) -> Source:
+    return Source(arrow_batches(pa.memory_map(str(upload.path)), upload.limits), Parsing(format="arrow"))
+
+
+def parquet_batches(file: pa.NativeFile, limits: ReadLimits) -> Iterator[pa.Table]:
+    with file:
+        metadata = pq.read_metadata(file)
+        limits.check("columns", metadata.num_columns, "The number of columns")
+        size = _declared_bytes(metadata, limits)
+        rows = max(1, BATCH_BYTES * metadata.num_rows // max(size, 1))
+        # One long text repeated is tiny on disk. Read as a dictionary, it can be measured before it is spelled out.
+        schema = metadata.schema.to_arrow_schema()
+        texts = [column.name for column in schema if column.type in (pa.string(), pa.large_string())]
+        reader = pq.ParquetFile(file, metadata=metadata, read_dictionary=texts, buffer_size=2**16, pre_buffer=False)
+        for batch in _measured(reader.iter_batches(rows, use_threads=False), limits):
+            columns = zip(schema.names, batch.columns, strict=True)
+            yield pa.table(
+                [cells.cast(pa.string()) if name in texts else cells for name, cells in columns], schema.names
+            )
+
+
+def _declared_bytes(metadata: pq.FileMetaData, limits: ReadLimits) -> int:
+    size = 0
+    for group in map(metadata.row_group, range(metadata.num_row_groups)):
+        for chunk in map(group.column, range(group.num_columns)):
+            limits.check("memory_bytes", chunk.total_uncompressed_size, _PART)
+            limits.check("columns", chunk.num_values // max(group.num_rows, 1), "The mean length of a column's lists")
+            size += max(chunk.total_uncompressed_size, 8 * chunk.num_values)
+    limits.check("decompressed_bytes", size, _CONTENT)
+    return size
+
+
+def arrow_batches(file: pa.NativeFile, limits: ReadLimits) -> Iterator[pa.Table]:
+    with file:
+        if file.read_at(6, 0) == b"ARROW1":
+            reader = pa.ipc.open_file(file)
+            batches = map(reader.get_batch, range(reader.num_record_batches))
+        else:
+            file.seek(0)
+            batches = reader = pa.ipc.open_stream(file)
+        limits.check("columns", len(reader.schema), "The number of columns")
+        yield from gathered(_measured(batches, limits))
+
+
+def _measured(batches: Iterable[pa.RecordBatch], limits: ReadLimits) -> Iterator[pa.RecordBatch]:
+    total = 0
+    for batch in batches:
+        batch.validate(full=True)
+        size = sum(map(_spelled_out_bytes, batch.columns))
+        total += size
+        limits.check("memory_bytes", size, _PART)
+        limits.check("decompressed_bytes", total, _CONTENT)
+        yield batch
+
+
+def _spelled_out_bytes(cells: pa.Array) -> int:
+    if pa.types.is_dictionary(cells.type) and cells.type.value_type in (pa.string(), pa.large_string(), pa.binary()):
+        return pc.sum(pc.binary_length(cells.dictionary).take(cells.indices), min_count=0).as_py()
+    return max(cells.nbytes, len(cells))

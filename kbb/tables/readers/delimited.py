@@ -1,0 +1,172 @@
+"""CSV and TSV. Every cell is read as text, since Arrow's own typing would strip zeros and round long ids."""
+
+import csv
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from statistics import mode
+from typing import Any
+
+import clevercsv
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from kbb.errors import InputError
+from kbb.tables.info import LINE, Parsing
+from kbb.tables.readers import grid
+from kbb.tables.readers.source import Source, Upload, gathered
+from kbb.tables.readers.text import Head, wrong_encoding
+
+_DELIMITERS = [",", ";", "\t", "|"]
+_SPELLED = {"tab": "\t", "\\t": "\t", "space": " "}
+_SNIFF_CHARACTERS = 2**15
+# Arrow reads some dozens of blocks ahead, and a row must fit in one.
+_BLOCK_BYTES = 2**20
+
+
+def read_delimited(upload: Upload, head: Head) -> Source:
+    options = upload.options
+    lines = list(islice(io.StringIO(head.text, newline=""), (options.header_row or 0) + grid.HEAD_ROWS))
+    dialect = _dialect(lines[max((options.header_row or 0) - 1, 0) :], upload)
+    parsing = Parsing(
+        format="tsv" if dialect["delimiter"] == "\t" else "csv", encoding=head.encoding, delimiter=dialect["delimiter"]
+    )
+    upload.limits.check("columns", lines[0].count(dialect["delimiter"]) if lines else 0, "The number of columns")
+    reader = csv.reader(lines, **dialect)
+    rows = [(reader.line_num, cells) for cells in reader]
+    header_line, header = grid.find_header(rows, options, parsing)
+    width = _width(header, [cells for line, cells in rows if line > header_line and grid.filled(cells)])
+    upload.limits.check("columns", width, "The number of columns")
+    names, unnamed = grid.column_names(header, width)
+
+    body = _Body(upload, head.encoding, dialect, names, header_line)
+    spaced = len(header) > 1 and all(name.startswith(" ") for name in header[1:]) and ' "' in head.text
+    batches = grid.from_rows(body.spaced_rows(), names) if spaced else body.batches()
+    return Source(grid.data_rows(batches, body.ragged, options, parsing), parsing, unnamed=unnamed)
+
+
+def _dialect(lines: list[str], upload: Upload) -> dict[str, Any]:
+    given = upload.options.delimiter or ("\t" if upload.options.format == "tsv" else None)
+    if given:
+        delimiter = _SPELLED.get(given.lower(), given)
+        if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n\0':
+            raise InputError("bad_option", f"`delimiter` must be one character such as ';', or tab, not {given!r}.")
+        return {"delimiter": delimiter, "escapechar": None}
+    sample = "\n".join(line.rstrip("\r\n") for line in lines)[:_SNIFF_CHARACTERS]
+    found = clevercsv.Sniffer().sniff(sample, delimiters=_DELIMITERS)
+    if found is None:
+        raise InputError(
+            "unknown_delimiter", "It is unclear what separates the file's fields. Set the upload field `delimiter`."
+        )
+    return {"delimiter": found.delimiter or ",", "escapechar": "\\" if found.escapechar == "\\" else None}
+
+
+def _width(header: list[str], body: list[list[str]]) -> int:
+    """The header's number of fields, unless it and the rows differ only by a separator at the end."""
+    usual = mode(map(len, body)) if body else len(header)
+    shorter = min(usual, len(header))
+    return (
+        usual
+        if not header
+        or (not any(grid.filled(cells[shorter:]) for cells in [header, *body])
+        and not grid.filled(header[usual:]))
+        else len(header)
+    )
+
+
+@dataclass
+class _Body:
+    """The rows under the header, each with its line number."""
+
+    upload: Upload
+    encoding: str
+    dialect: dict[str, Any]
+    names: list[str]
+    header_line: int
+    ragged: list[grid.Row] = field(default_factory=list)
+    _skipped: list[int] = field(default_factory=list)
+
+    def batches(self) -> Iterator[pa.Table]:
+        line, batch = self.header_line, None
+        try:
+            for batch in gathered(self._parse()):
+                skipped = [number for number in self._skipped if number > line]
+                lines = np.arange(line + 1, line + 1 + batch.num_rows + len(skipped))
+                lines = (np.setdiff1d(lines, skipped, assume_unique=True) if skipped else lines)[: batch.num_rows]
+                line = int(lines[-1]) if len(lines) else line
+                yield batch.rename_columns(self.names).append_column(LINE, pa.array(lines))
+        except (pa.ArrowInvalid, UnicodeError) as error:
+            raise self._explain(error, line) from error
+        if batch:
+            self._check_closed(batch.columns[-1][-1].as_py() or "", line)
+
+    def _parse(self) -> Iterator[pa.RecordBatch]:
+        positions = [str(position) for position in range(len(self.names))]
+        # Arrow reads UTF-8 itself, BOM and all. Its threads would leave a ragged row without its number.
+        encoding = self.encoding.removesuffix("-sig")
+        reading = pyarrow.csv.ReadOptions(
+            column_names=positions,
+            skip_rows=self.header_line,
+            encoding=encoding,
+            block_size=_BLOCK_BYTES,
+            use_threads=False,
+        )
+        parsing = pyarrow.csv.ParseOptions(
+            delimiter=self.dialect["delimiter"],
+            escape_char=self.dialect["escapechar"] or False,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=self._on_ragged,
+        )
+        converting = pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(positions, pa.string()), null_values=[""], strings_can_be_null=True
+        )
+        with (
+            pa.OSFile(str(self.upload.path)) as file,
+            pyarrow.csv.open_csv(file, reading, parsing, converting) as reader,
+        ):
+            yield from reader
+
+    def _on_ragged(self, row: pyarrow.csv.InvalidRow) -> str:
+        self._skipped.append(row.number)
+        cells = row.text.split(self.dialect["delimiter"], row.actual_columns - 1)
+        return "skip" if self._set_aside((row.number, cells)) else "error"
+
+    def _set_aside(self, row: grid.Row) -> bool:
+        """Keep a row of the wrong length, unless it is blank, and say whether a footer can still explain it."""
+        if grid.filled(row[1]):
+            self.ragged.append(row)
+        return len(self.ragged) <= (self.upload.options.footer_rows or 0)
+
+    def spaced_rows(self) -> Iterator[grid.Row]:
+        """Arrow takes a quote only as a field's first character, so `1, "a, b"` needs Python's slower parser."""
+        with self.upload.path.open(encoding=self.encoding, newline="") as file:
+            reader = csv.reader(
+                islice(file, self.header_line, None), skipinitialspace=True, strict=True, **self.dialect
+            )
+            try:
+                for cells in reader:
+                    row = (self.header_line + reader.line_num, cells)
+                    if len(cells) == len(self.names):
+                        yield row
+                    elif not self._set_aside(row):
+                        return
+            except UnicodeError as error:
+                raise wrong_encoding(self.encoding) from error
+
+    def _check_closed(self, last_cell: str, line: int) -> None:
+        """A quote that opens in the last column and never closes takes all later rows into one cell."""
+        if any(text.count(self.dialect["delimiter"]) >= len(self.names) - 1 for text in last_cell.splitlines()[1:]):
+            raise InputError("open_quote", f"A quote opens on line {line} and is never closed. Close or remove it.")
+
+    def _explain(self, error: Exception, line: int) -> Exception:
+        if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
+            return wrong_encoding(self.encoding)
+        if self.ragged:
+            return grid.ragged_row(self.ragged[0])
+        if "straddl" in str(error):
+            detail = f"A row after line {line} is longer than 1 MB. Look for a quote that is never closed."
+            return InputError("open_quote", detail)
+        return InputError("empty_table", f"The file has no data rows that can be read ({str(error)[:200]}).")

@@ -1,0 +1,59 @@
+"""Tables that are already in memory: pandas, polars, Arrow, a dict of columns or a list of rows."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from kbb.errors import InputError
+from kbb.tables.info import Parsing
+from kbb.tables.nesting import from_values
+from kbb.tables.options import ReadLimits
+from kbb.tables.readers.source import Source
+
+
+def read_frame(frame: Any, limits: ReadLimits) -> Source:
+    return Source([_as_arrow(frame, limits)], Parsing(format="frame"))
+
+
+def _as_arrow(frame: Any, limits: ReadLimits) -> pa.Table:
+    if isinstance(frame, list) and all(isinstance(row, Mapping) for row in frame):
+        frame = {name: [row.get(name) for row in frame] for name in dict.fromkeys(key for row in frame for key in row)}
+    if hasattr(frame, "reset_index"):
+        # A named pandas index is data, such as the customer and month of a panel.
+        levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+        frame = frame.reset_index(levels) if levels else frame
+    elif hasattr(frame, "__arrow_c_stream__"):
+        return pa.table(frame)
+    elif not isinstance(frame, Mapping):
+        raise InputError(
+            "unsupported_format",
+            f"A {type(frame).__name__} is not a table. Give a path, a pandas, polars or Arrow table, "
+            "a dict of columns or a list of rows.",
+        )
+    columns = [_column(values, limits) for _, values in frame.items()]
+    names = [str(name) for name in frame]
+    if len(set(map(len, columns))) > 1:
+        lengths = dict(zip(names, map(len, columns), strict=True))
+        raise InputError("ragged_row", f"The columns differ in length: {lengths}. Give each one value per row.")
+    return pa.table(columns, names=names)
+
+
+def _column(values: Any, limits: ReadLimits) -> pa.Array:
+    if isinstance(values, np.ndarray) and values.dtype != object:
+        return from_array(values)
+    try:
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        # Mixed types or very long integers: as text, each cell is judged like one in a file.
+        plain = [value.tolist() if isinstance(value, np.ndarray) else value for value in values]
+        return from_values([None if isinstance(value, float) and np.isnan(value) else value for value in plain], limits)
+
+
+def from_array(array: np.ndarray) -> pa.Array:
+    """An array whose first axis is the row, with each further axis as a list."""
+    column = pa.array(np.ascontiguousarray(array, array.dtype.newbyteorder("=")).reshape(-1))
+    for length in reversed(array.shape[1:]):
+        column = pa.FixedSizeListArray.from_arrays(column, length)
+    return column

@@ -1,0 +1,173 @@
+"""The one table form that every format is read into."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from kbb.arrays import Flags, Floats
+from kbb.errors import InputError
+from kbb.tables import cells, dates
+from kbb.tables.info import LINE, ColumnInfo, Kind, TableInfo
+
+
+class Table:
+    """Named columns, each read and interpreted only when it is asked for.
+
+    Cells that came as text are kept as text, so one column can serve as numbers in one job and as
+    labels in another.
+    """
+
+    def __init__(self, data: pa.Table | pq.ParquetFile, info: TableInfo, first_row: int = 0) -> None:
+        self.info = info
+        self.rows: int = data.num_rows if isinstance(data, pa.Table) else info.rows
+        self._data = data
+        self._first_row = first_row
+
+    @classmethod
+    def open(cls, file: Path | pa.NativeFile, info: TableInfo) -> "Table":
+        """The table that `ingest` or `store` wrote to `file`."""
+        return cls(pq.ParquetFile(file), info)
+
+    @property
+    def names(self) -> list[str]:
+        return self.info.names
+
+    def find(self, name: str) -> str | None:
+        return self.info.find(name)
+
+    def expand(self, pattern: str) -> list[str]:
+        return self.info.expand(pattern)
+
+    def kind(self, name: str) -> Kind:
+        return self.info.column(name).type
+
+    def column(self, name: str) -> pa.ChunkedArray:
+        """The cells as they were given."""
+        return self._read(self.info.column(name).name)
+
+    def numbers(self, name: str) -> Floats:
+        """float64, with NaN where a cell is empty. Flags are 1 and 0, and an infinite value stays infinite."""
+        about, stored = self._usable(name)
+        remedy = "is not a number. Correct or empty the cell, or use the column as categorical"
+        if pa.types.is_temporal(stored.type):
+            self._refuse(about, stored, stored.is_valid().to_numpy(), remedy)
+            return np.full(self.rows, np.nan)
+        if not pa.types.is_string(stored.type):
+            return np.require(stored.cast(pa.float64(), safe=False).to_numpy(), requirements="W")
+        mark = about.decimal or "."
+        if (plain := cells.plain_numbers(stored, mark)) is not None:
+            return np.require(plain.to_numpy(), requirements="W")
+        convert = cells.to_flags if about.type == "flag" else cells.to_numbers
+        return self._parse(about, stored, lambda texts: convert(texts, mark), remedy)
+
+    def flags(self, name: str) -> Flags:
+        """True for true, yes or 1, and False for their opposites or an empty cell."""
+        about, stored = self._usable(name)
+        remedy = "is not a flag. Write true or false, yes or no, or 1 or 0"
+        if pa.types.is_string(stored.type):
+            values = self._parse(about, stored, lambda texts: cells.to_flags(texts, about.decimal or "."), remedy)
+        else:
+            values = self.numbers(name)
+        self._refuse(about, stored, (values != 0) & (values != 1) & ~np.isnan(values), remedy)
+        return values == 1
+
+    def times(self, name: str) -> Floats:
+        """float64 that sorts as the times do, NaN where empty: seconds since 1970 for dates, else the numbers."""
+        about, stored = self._usable(name)
+        if pa.types.is_temporal(stored.type):
+            return dates.seconds(stored)
+        if about.type == "time":
+            remedy = "is not a date or time like the others. Write it as 2024-01-31 or 2024-01-31 12:00:00"
+            order = about.date_order or "day_first"
+            return self._parse(about, stored, lambda texts: dates.to_times(texts, order), remedy)
+        if pa.types.is_string(stored.type):
+            remedy = "is not a number, a date or a time. Number the steps, or write dates as 2024-01-31"
+            values = self._parse(about, stored, lambda texts: cells.to_numbers(texts, about.decimal or "."), remedy)
+        else:
+            values = self.numbers(name)
+        # Counts of nanoseconds are too long for a float, but their distances from the first are not.
+        if (np.abs(values) > 2**53).any() and (ticks := cells.cast_or_none(stored, pa.int64())) is not None:
+            return pc.subtract(ticks, pc.min(ticks)).cast(pa.float64(), safe=False).to_numpy()
+        return values
+
+    def labels(self, name: str) -> pa.Array:
+        """Each cell's `label`, and null where it is empty."""
+        about = self.info.column(name)
+        stored = self._usable(name)[1] if about.group else self._read(about.name)
+        if pa.types.is_string(stored.type):
+            return cells.by_distinct(stored, lambda texts: _text_labels(texts, about))
+        if pa.types.is_integer(stored.type) or pa.types.is_boolean(stored.type):
+            return stored.cast(pa.string()).combine_chunks()
+        return cells.by_distinct(stored, _typed_labels)
+
+    def row_name(self, index: int) -> str:
+        """A row as its owner would look for it: counted from 1, with its place in a text file or sheet."""
+        name = f"row {self._first_row + index + 1}"
+        if self.info.parsing.header_row is None:
+            return name
+        place = "line" if self.info.parsing.sheet is None else "sheet row"
+        return f"{name} ({place} {self._lines[index].as_py()})"
+
+    def slices(self, rows: int) -> Iterator["Table"]:
+        """Consecutive parts of at most `rows` rows. They keep the whole table's `info` and row names."""
+        data, first = self._data, self._first_row
+        for batch in data.to_batches(rows) if isinstance(data, pa.Table) else data.iter_batches(rows):
+            yield Table(pa.table(batch), self.info, first)
+            first += batch.num_rows
+
+    @cached_property
+    def _lines(self) -> pa.ChunkedArray:
+        return self._read(LINE)
+
+    def _read(self, name: str) -> pa.ChunkedArray:
+        if isinstance(self._data, pa.Table):
+            return self._data.column(name)
+        return self._data.reader.read_column(self._positions[name])
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        """Parquet takes a dot in a name for a path, so columns are read by position."""
+        return {name: position for position, name in enumerate(self._data.schema_arrow.names)}
+
+    def _usable(self, name: str) -> tuple[ColumnInfo, pa.ChunkedArray]:
+        about = self.info.column(name)
+        if about.problem:
+            raise InputError("ambiguous_column", about.problem)
+        return about, self._read(about.name)
+
+    def _parse(self, about: ColumnInfo, stored: Any, convert: Callable[[pa.Array], Floats], remedy: str) -> Floats:
+        """Convert text cells, and name the first that is neither converted nor a way to write "missing"."""
+        values = np.array(cells.by_distinct(stored, convert).to_numpy(zero_copy_only=False))
+        stray = np.isnan(values) & stored.is_valid().to_numpy()
+        stray[stray] = ~cells.is_among(stored.filter(stray), cells.NO_VALUE)
+        self._refuse(about, stored, stray, remedy)
+        return values
+
+    def _refuse(self, about: ColumnInfo, stored: pa.ChunkedArray, wrong: Flags, remedy: str) -> None:
+        if wrong.any():
+            index, others = int(wrong.argmax()), int(wrong.sum()) - 1
+            cell = stored.slice(index, 1).cast(pa.string())[0].as_py()
+            more = f" The same goes for {others:,} more of its cells." if others else ""
+            raise InputError(
+                "bad_cell", f"Column {about.name!r}, {self.row_name(index)}: {cell[:80]!r} {remedy}.{more}"
+            )
+
+
+def _text_labels(texts: pa.Array, about: ColumnInfo) -> pa.Array:
+    if about.type != "text":
+        texts = cells.blank_out(texts, cells.is_among(texts, cells.MISSING))
+    if about.decimal == ",":
+        texts = pc.replace_substring_regex(texts, r"^(-?\d+),(\d+([eE][-+]\d+)?)$", r"\1.\2")
+    return cells.to_labels(texts)
+
+
+def _typed_labels(values: pa.Array) -> pa.Array:
+    if not pa.types.is_floating(values.type):
+        return values.cast(pa.string())
+    return pa.array([None if np.isnan(value) else cells.label(value) for value in values.to_numpy()], pa.string())
