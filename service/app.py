@@ -13,7 +13,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi_offline import FastAPIOffline
 from threadpoolctl import threadpool_limits
 
-from service import problems
+from service import openapi, problems
 from service.context import Context
 from service.keys.keyring import Keyring
 from service.keys.routes import router as keys
@@ -29,6 +29,7 @@ def create_app(settings: Settings) -> FastAPI:
     app = FastAPIOffline(
         title="kbb",
         version=version("kbb"),
+        description=openapi.DESCRIPTION,
         redoc_url=None,
         lifespan=_lifespan,
         generate_unique_id_function=lambda route: route.name,
@@ -37,6 +38,7 @@ def create_app(settings: Settings) -> FastAPI:
     app.state.settings = settings
     app.add_middleware(Gate)
     problems.install(app)
+    openapi.install(app)
     for router in (operate, keys):
         app.include_router(router)
     return app

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from urllib.parse import urlsplit
-
 from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
 
@@ -58,7 +56,7 @@ async def _by_token(keyring: Keyring, token: str) -> Caller:
 
 def _check_origin(request: Request) -> None:
     """SameSite does not tell ports or subdomains apart, so a write by cookie must also come from this origin."""
-    if urlsplit(request.headers.get("origin", "")).netloc != request.headers.get("host"):
+    if request.headers.get("origin", "").partition("://")[2] != request.headers.get("host"):
         raise Problem(403, "cross_origin", "A write with the sign-in cookie must come from this server's own pages.")
 
 
