@@ -17,7 +17,6 @@ from kbb.errors import InputError
 from kbb.tables.info import LINE, ColumnInfo, Hints, TableInfo
 from kbb.tables.nesting import Expander
 from kbb.tables.options import ReadLimits, ReadOptions
-from kbb.tables.readers import open_source
 from kbb.tables.readers.frames import read_frame
 from kbb.tables.readers.source import Source, Upload
 from kbb.tables.storage import write_stored
@@ -37,7 +36,7 @@ def read(source: Any, options: ReadOptions | None = None, limits: ReadLimits | N
         return _hold(_Pass(read_frame(source, limits), options, limits))
     path = Path(source)
     with TemporaryDirectory() as scratch:
-        return _hold(_Pass(open_source(Upload(path, path.name, options, limits, Path(scratch))), options, limits))
+        return _hold(_Pass(_open(Upload(path, path.name, options, limits, Path(scratch))), options, limits))
 
 
 def ingest(
@@ -47,7 +46,7 @@ def ingest(
     options, limits = options or ReadOptions(), limits or ReadLimits()
     with TemporaryDirectory(dir=destination.parent) as scratch:
         upload = Upload(source, name, options, limits, Path(scratch))
-        return _keep(_Pass(open_source(upload), options, limits), destination, Path(scratch))
+        return _keep(_Pass(_open(upload), options, limits), destination, Path(scratch))
 
 
 def store(table: pa.Table, destination: Path, hints: Hints | None = None) -> TableInfo:
@@ -56,6 +55,13 @@ def store(table: pa.Table, destination: Path, hints: Hints | None = None) -> Tab
     source.hints.update(hints or {})
     with TemporaryDirectory(dir=destination.parent) as scratch:
         return _keep(_Pass(source, ReadOptions(), ReadLimits()), destination, Path(scratch))
+
+
+def _open(upload: Upload) -> Source:
+    # The parsers take a quarter of a second to import, which a process that only opens stored tables is spared.
+    from kbb.tables.readers.choice import open_source
+
+    return open_source(upload)
 
 
 def _hold(reading: "_Pass") -> Table:

@@ -8,7 +8,7 @@ from kbb.errors import LimitError
 
 DecimalMark = Literal[".", ","]
 DateOrder = Literal["day_first", "month_first"]
-Format = Literal["csv", "tsv", "json", "jsonl", "xlsx", "parquet", "arrow", "hdf5", "npz"]
+Format = Literal["csv", "tsv", "json", "jsonl"]
 
 
 class ReadOptions(BaseModel):
@@ -16,7 +16,7 @@ class ReadOptions(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    format: Format | None = Field(None, description="The file's format. By default its content tells.")
+    format: Format | None = Field(None, description="The format of a text file. By default its content tells.")
     encoding: str | None = Field(None, description="The text encoding, such as utf-8, cp1252 or shift_jis.")
     delimiter: str | None = Field(None, description="The one character between fields, or the word tab or space.")
     decimal: DecimalMark | None = Field(None, description="The decimal mark, which settles 1.234 and 1,234.")

@@ -6,20 +6,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from kbb.tables.info import Parsing
 from kbb.tables.options import ReadLimits
-from kbb.tables.readers.source import BATCH_BYTES, Source, Upload, gathered
+from kbb.tables.readers.source import BATCH_BYTES, gathered
 
 _CONTENT = "The size in bytes of the file's content"
 _PART = "The size in bytes of one part of the file"
-
-
-def read_parquet(upload: Upload) -> Source:
-    return Source(parquet_batches(pa.OSFile(str(upload.path)), upload.limits), Parsing(format="parquet"))
-
-
-def read_arrow(upload: Upload) -> Source:
-    return Source(arrow_batches(pa.memory_map(str(upload.path)), upload.limits), Parsing(format="arrow"))
 
 
 def parquet_batches(file: pa.NativeFile, limits: ReadLimits) -> Iterator[pa.Table]:

@@ -70,8 +70,7 @@ def _width(header: list[str], body: list[list[str]]) -> int:
     return (
         usual
         if not header
-        or (not any(grid.filled(cells[shorter:]) for cells in [header, *body])
-        and not grid.filled(header[usual:]))
+        or (not any(grid.filled(cells[shorter:]) for cells in [header, *body]) and not grid.filled(header[usual:]))
         else len(header)
     )
 

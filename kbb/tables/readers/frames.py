@@ -41,6 +41,8 @@ def _as_arrow(frame: Any, limits: ReadLimits) -> pa.Table:
 
 
 def _column(values: Any, limits: ReadLimits) -> pa.Array:
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
     if isinstance(values, np.ndarray) and values.dtype != object:
         return from_array(values)
     try:

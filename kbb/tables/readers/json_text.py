@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from kbb.arrays import Ints
 from kbb.errors import InputError
 from kbb.tables.options import ReadLimits
 from kbb.tables.readers.source import naming_damage
@@ -21,8 +22,13 @@ _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 def check_nesting(text: bytes, limits: ReadLimits) -> None:
     """Refuse UTF-8 JSON that nests too deeply, without parsing it."""
     if text.count(b"[") + text.count(b"{") > limits.nesting:
-        steps = np.frombuffer(_STRING.sub(b"", text).translate(_STEPS, _NOT_BRACKETS), np.int8)
-        limits.check("nesting", int(steps.cumsum(dtype=np.int32).max(initial=0)), "The depth of the JSON's nesting")
+        limits.check("nesting", int(depths(text).max(initial=0)), "The depth of the JSON's nesting")
+
+
+def depths(text: bytes) -> Ints:
+    """How many lists and objects are open after each bracket."""
+    steps = _STRING.sub(b"", text).translate(_STEPS, _NOT_BRACKETS)
+    return np.frombuffer(steps, np.int8).cumsum(dtype=np.int32)
 
 
 def longest_text(limits: ReadLimits) -> int:

@@ -1,0 +1,147 @@
+"""Choosing a file's reader by its content, since names often mislead."""
+
+import re
+import zipfile
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from kbb.errors import InputError
+from kbb.tables.info import Parsing
+from kbb.tables.readers import (
+    archives,
+    columnar,
+    d3rlpy,
+    d4rl,
+    delimited,
+    excel,
+    frames,
+    hdf5,
+    minari,
+    records,
+    rllib,
+    steps,
+    text,
+)
+from kbb.tables.readers.source import Source, Upload, naming_damage
+
+_SIGNATURES = {
+    b"\x1f\x8b": "gzip",
+    b"PK\x03\x04": "zip",
+    b"PK\x05\x06": "zip",
+    b"PAR1": "parquet",
+    b"ARROW1": "arrow",
+    b"\xff\xff\xff\xff": "arrow",
+    b"\x89HDF\r\n\x1a\n": "hdf5",
+}
+_REFUSED = {
+    (b"\xd0\xcf\x11\xe0",): "an old or password-protected Excel workbook. Save it as plain xlsx or CSV",
+    (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): "a pickle, which could run code. Save the table as Parquet",
+    (b"\x93NUMPY",): "one array without column names. Save named arrays with numpy.savez",
+    (b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf"): "compressed in a way that is not read. Use gzip or zip",
+    (b"%PDF", b"\x89PNG", b"\xff\xd8\xff", b"SQLite format"): "not a table. Export the data as CSV or Parquet",
+}
+_JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[{\[\]])')
+
+
+def open_source(upload: Upload) -> Source:
+    with naming_damage(upload.name):
+        source = _open(upload)
+    source.batches = _guarded(source.batches, upload.name)
+    return source
+
+
+def _guarded(batches: Iterable[pa.Table], name: str) -> Iterator[pa.Table]:
+    with naming_damage(name):
+        yield from batches
+
+
+def _open(upload: Upload) -> Source:
+    match _container(upload):
+        case "gzip":
+            return _open_unpacked(upload, archives.gunzip(upload), "gzip")
+        case "zip":
+            return _open_zip(upload)
+        case "parquet":
+            batches = columnar.parquet_batches(pa.OSFile(str(upload.path)), upload.limits)
+            is_rllib = rllib.is_parquet_log(pq.read_schema(upload.path))
+            return rllib.read_columns(batches) if is_rllib else Source(batches, Parsing(format="parquet"))
+        case "arrow":
+            return Source(columnar.arrow_batches(pa.OSFile(str(upload.path)), upload.limits), Parsing(format="arrow"))
+        case "hdf5":
+            parsing = Parsing(format="hdf5")
+            return steps.as_source(_hdf5_steps(upload, parsing), parsing)
+        case _:
+            head, stated = text.read_head(upload), upload.options.format
+            is_json = stated in ("json", "jsonl") if stated else _JSON_START.match(head.text)
+            return records.read_records(upload, head) if is_json else delimited.read_delimited(upload, head)
+
+
+def _container(upload: Upload) -> str:
+    with upload.path.open("rb") as file:
+        start = file.read(16)
+    if not start:
+        raise InputError("empty_table", f"{upload.name!r} is empty. Check the export that made it.")
+    for signatures, reason in _REFUSED.items():
+        if start.startswith(signatures):
+            raise InputError("unsupported_format", f"{upload.name!r} is {reason}.")
+    return next((kind for signature, kind in _SIGNATURES.items() if start.startswith(signature)), "text")
+
+
+def _open_unpacked(upload: Upload, path: Path, compression: str) -> Source:
+    inner = replace(upload, path=path)
+    # Archives within archives would multiply the bound on expansion.
+    if _container(inner) in ("gzip", "zip"):
+        raise InputError("unsupported_format", f"{upload.name!r} holds another compressed file. Upload that one.")
+    source = _open(inner)
+    source.parsing.compression = compression
+    return source
+
+
+def _open_zip(upload: Upload) -> Source:
+    with zipfile.ZipFile(upload.path) as archive:
+        sizes = {name: member.file_size for name, member in archives.members(archive).items()}
+        archives.check_unpacked(sum(sizes.values()), upload.path, upload.limits)
+        if "xl/workbook.xml" in sizes:
+            return excel.read_workbook(upload, sizes)
+        if sizes and all(name.endswith(".npy") for name in sizes):
+            return _open_npz(upload)
+        if minari.is_zipped_log(sizes):
+            return minari.read_zipped(upload, list(sizes))
+        if len(sizes) == 1:
+            return _open_unpacked(upload, archives.unpack(archive.open(*sizes), upload), "zip")
+    raise InputError(
+        "unsupported_format",
+        f"{upload.name!r} is a zip archive of {list(sizes)[:10]}, not an xlsx workbook, a Minari dataset or one "
+        "table. Upload the table by itself, as CSV, xlsx or Parquet.",
+    )
+
+
+def _open_npz(upload: Upload) -> Source:
+    arrays = archives.read_npz(upload.path, upload.limits)
+    if d4rl.is_log(arrays):
+        return steps.as_source(d4rl.batches(arrays, upload), Parsing(format="d4rl"))
+    columns = {name: steps.load(array, upload.limits) for name, array in arrays.items() if array.ndim}
+    return replace(frames.read_frame(columns, upload.limits), parsing=Parsing(format="npz"))
+
+
+def _hdf5_steps(upload: Upload, parsing: Parsing) -> Iterator[pa.Table]:
+    with hdf5.open_checked(upload.path, upload.limits) as file:
+        if minari.is_hdf5_log(file):
+            parsing.format = "minari"
+            yield from minari.hdf5_episodes(file, upload.limits)
+        elif d3rlpy.is_log(file):
+            parsing.format = "d3rlpy"
+            yield from d3rlpy.episodes(file, upload.limits)
+        elif d4rl.is_log(file):
+            parsing.format = "d4rl"
+            yield from d4rl.batches(file, upload)
+        else:
+            raise InputError(
+                "unsupported_format",
+                f"The HDF5 file holds {list(file)[:10]}, which is not a Minari, d3rlpy or D4RL log. Name its arrays "
+                "observations, actions, rewards and terminals, or save the table as Parquet.",
+            )
