@@ -1,0 +1,172 @@
+"""The logged actions, and the policy to evaluate at every state."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from kbb.arrays import Flags, Floats, Ints
+from kbb.data.encoding import Encoding
+from kbb.data.sources import Records, Rows, Source, refuse_any
+from kbb.errors import InputError
+from kbb.lookup import RowIndex
+from kbb.policies import (
+    ActionColumn,
+    Borrowed,
+    Fixed,
+    Permissions,
+    ProbabilityColumns,
+    Rule,
+    StateTable,
+    never_logged,
+)
+from kbb.predictor import Predictor
+from kbb.question import Columns, ColumnsPolicy, ConstantPolicy, ModelPolicy, Policy, TablePolicy, UniformPolicy
+from kbb.tables import label
+from kbb.transitions import Transitions
+
+MOST_ACTIONS = 1000
+
+
+def logged_actions(leaving: Rows, name: str, counted: Flags) -> tuple[list[str], Ints]:
+    """The labels of the actions that the `counted` transitions show, and each transition's code."""
+    leaving = Rows(leaving.table, leaving.rows[counted])
+    distinct, codes = leaving.labels(name)
+    if None in distinct:
+        problem = (
+            f"has no {name!r}, and every step needs its action. If a terminal row only shows how its episode ended, "
+            "set `columns.terminal_row` to 'own_row'."
+        )
+        refuse_any(codes == distinct.index(None), leaving, "missing_action", problem)
+    if len(distinct) > MOST_ACTIONS:
+        raise InputError(
+            "too_many_actions",
+            f"Column {name!r} has {len(distinct):,} different actions, and the most is {MOST_ACTIONS:,}. Group them, "
+            "or if they are quantities set `columns.continuous_action`.",
+        )
+    every = np.zeros(len(counted), codes.dtype)
+    every[counted] = codes
+    return [text for text in distinct if text is not None], every
+
+
+def propensities(leaving: Rows, name: str, n_actions: int) -> Floats:
+    values = leaving.numbers([name])[:, 0]
+    remedy = 'Give the probability of each logged action, or set `columns.propensity` to "": kbb does not need it.'
+    if (values < 0).any() and not (values > 0).any():
+        raise InputError(
+            "bad_propensity", f"Column {name!r} is never above 0, so it seems to hold logarithms. {remedy}"
+        )
+    if n_actions > 1 and (values == 1).all():
+        raise InputError("bad_propensity", f"Column {name!r} is 1 in every row, like a placeholder. {remedy}")
+    problem = f"has a {name!r} that is empty, or not above 0 and at most 1. {remedy}"
+    refuse_any(~((values > 0) & (values <= 1 + 1e-6)), leaving, "bad_propensity", problem)
+    return np.minimum(values, 1)
+
+
+def permissions_for(columns: Columns, actions: list[str]) -> Permissions:
+    by_action = {label(action): name for action, name in (columns.allowed or {}).items()}
+    return Permissions([by_action.get(action) for action in actions])
+
+
+def rule_for(policy: Policy, columns: Columns, encoding: Encoding, earlier: Predictor | None) -> Rule | None:
+    """The policy as a model keeps it, or None for one that is yet to be learned."""
+    actions = encoding.actions
+    match policy:
+        case UniformPolicy():
+            return Fixed(np.ones(len(actions)), permissions_for(columns, actions))
+        case ConstantPolicy(action=list()) | ColumnsPolicy(action=[_, *_]):
+            raise InputError("bad_policy", "`policy.action` is a vector, but the logged actions are labels. Name one.")
+        case ConstantPolicy():
+            if label(policy.action) not in actions:
+                raise never_logged(label(policy.action), actions)
+            return Fixed(np.array([action == label(policy.action) for action in actions], float))
+        case ColumnsPolicy(probabilities=dict() as probabilities) if probabilities:
+            return ProbabilityColumns({label(action): name for action, name in probabilities.items()}, actions)
+        case ColumnsPolicy(action=str() as name):
+            return ActionColumn(name, actions)
+        case TablePolicy():
+            return _state_table(policy, encoding)
+        case ModelPolicy() if earlier:
+            return Borrowed(
+                earlier.encoding, earlier.chooser, permissions_for(columns, earlier.encoding.actions), actions
+            )
+    return None
+
+
+def with_target(
+    data: Transitions, source: Source, rule: Rule | None, columns: Columns, encoding: Encoding
+) -> Transitions:
+    """The transitions with the policy's probabilities, and the allowed actions, at every state."""
+    allowed = permissions_for(columns, encoding.actions).read(source)
+    if rule is None:
+        return replace(data, allowed=allowed)
+    if isinstance(rule, StateTable):
+        _refuse_unlisted(rule, data.states, encoding)
+    if isinstance(rule, Fixed) and rule.permissions:
+        _refuse_unlogged_permissions(source, columns, encoding.actions)
+    target = rule.probabilities(source, data.states)
+    if allowed is not None:
+        _refuse_forbidden((target > 0) & ~allowed, source, encoding.actions)
+    return replace(data, target=target, allowed=allowed)
+
+
+def _refuse_unlogged_permissions(source: Source, columns: Columns, actions: list[str]) -> None:
+    """A uniform policy takes every allowed action, so each must have been logged."""
+    for action, name in (columns.allowed or {}).items():
+        if label(action) not in actions and source.flags(name).any():
+            raise never_logged(label(action), actions)
+
+
+def _refuse_forbidden(forbidden: Flags, source: Source, actions: list[str]) -> None:
+    for action, where in zip(actions, forbidden.T, strict=True):
+        problem = f"does not allow action {action!r}, which the policy takes there. Change the policy or `allowed`."
+        refuse_any(where, source, "action_not_allowed", problem)
+
+
+def _refuse_unlisted(rule: StateTable, states: Floats, encoding: Encoding) -> None:
+    unlisted = rule.index.find(states) < 0
+    if unlisted.any():
+        raise _lacks_state(f"state {encoding.describe(states[unlisted.argmax()])}")
+
+
+def _lacks_state(state: str) -> InputError:
+    return InputError(
+        "bad_policy",
+        f"`policy.probabilities` has nothing for {state} of the data. Add it, or where states are not "
+        "finite use a `columns` policy.",
+    )
+
+
+def _state_table(policy: TablePolicy, encoding: Encoding) -> StateTable:
+    """States that the data lack, such as terminal ones, need no row and get none."""
+    rows = {key: row for key, row in policy.probabilities.items() if any(row.values())}
+    encoded = {key: state for key in rows if (state := _encode_key(key, encoding)) is not None}
+    if not encoded:
+        raise _lacks_state("any of the states")
+    states, table = np.array(list(encoded.values())), np.zeros((len(encoded), len(encoding.actions)))
+    if (twins := np.flatnonzero(RowIndex(states).find(states) != np.arange(len(states)))).size:
+        raise InputError(
+            "bad_policy", f"`policy.probabilities` lists state {encoding.describe(states[twins[0]])} twice."
+        )
+    for at, key in enumerate(encoded):
+        for action, probability in rows[key].items():
+            if probability and label(action) not in encoding.actions:
+                raise never_logged(label(action), encoding.actions)
+            if probability:
+                table[at, encoding.actions.index(label(action))] += probability
+    return StateTable(states, table / table.sum(axis=1, keepdims=True))
+
+
+def _encode_key(key: str, encoding: Encoding) -> Floats | None:
+    """The state that a key of a table policy names, or None if the data can have no such state."""
+    cells = key.split("|") if len(encoding.features) > 1 else [key]
+    if len(cells) != len(encoding.features):
+        raise InputError(
+            "bad_policy", f"`policy.probabilities` has state {key!r}. Give the values of {encoding.names}, joined by |."
+        )
+    try:
+        state = encoding.encode(Records([dict(zip(encoding.names, cells, strict=True))]))[0]
+    except InputError:
+        return None
+    return None if np.isnan(state[encoding.levels > 0]).any() else state

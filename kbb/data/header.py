@@ -1,0 +1,46 @@
+"""Looking up the columns that a question names."""
+
+from __future__ import annotations
+
+from kbb.errors import InputError
+from kbb.tables import TableInfo, name_key
+
+LISTED_COLUMNS = 60
+
+
+class Header:
+    """A table's column names, looked up as forgivingly as its reader does."""
+
+    def __init__(self, info: TableInfo) -> None:
+        self.info = info
+        self.names = info.names
+        self.kinds = {column.name: column.type for column in info.columns}
+        self._by_key = {name_key(name): name for name in reversed(self.names)}
+
+    def listing(self) -> str:
+        more = len(self.names) - LISTED_COLUMNS
+        return ", ".join(map(repr, self.names[:LISTED_COLUMNS])) + (f" and {more} more" if more > 0 else "")
+
+    def named(self, conventions: tuple[str, ...]) -> list[str]:
+        """The columns that have these conventional names, in that order."""
+        return [self._by_key[name] for name in conventions if name in self._by_key]
+
+    def expand(self, names: str | list[str], field: str) -> list[str]:
+        found: list[str] = []
+        for name in [names] if isinstance(names, str) else names:
+            if not (matches := self.info.expand(name)):
+                raise InputError(
+                    "unknown_column", f"`{field}` names {name!r}, which is not a column. Choose among {self.listing()}."
+                )
+            found += matches
+        return found
+
+    def one(self, name: str, field: str) -> str:
+        first, *others = self.expand(name, field)
+        if others:
+            raise InputError("bad_role", f"`{field}` takes one column, and {name!r} is {len(others) + 1}. Name one.")
+        return first
+
+    def next_of(self, name: str) -> str | None:
+        """The column that holds this one's value at the next state."""
+        return next(iter(self.named((f"next_{name_key(name)}", f"{name_key(name)}_next"))), None)

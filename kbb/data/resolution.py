@@ -1,0 +1,89 @@
+"""A question made complete for a table, or refused, before any cell is read."""
+
+from __future__ import annotations
+
+from kbb.data.conventions import AMBIGUOUS, ENTITIES
+from kbb.data.header import Header
+from kbb.data.roles import unclaimed, with_conventions
+from kbb.errors import InputError
+from kbb.question import Columns, ColumnsPolicy, LoggedPolicy, Question
+from kbb.tables import TableInfo
+
+
+def resolve(info: TableInfo, question: Question) -> Question:
+    """The question with every default filled in and every name as the table spells it. Resolving twice is harmless."""
+    if question.method in ("vi", "exact"):
+        raise InputError("needs_spec", f"`method` {question.method!r} needs a spec. For a dataset, use 'kbb'.")
+    if getattr(question.options, "textbook", False):
+        raise InputError("needs_spec", "`options.textbook` draws fresh samples, so it needs a spec. Leave it out.")
+    header = Header(info)
+    policy = question.policy or LoggedPolicy()
+    policy_columns: list[str] = []
+    if isinstance(policy, ColumnsPolicy):
+        policy, policy_columns = _spelled_policy(header, policy)
+    columns = with_conventions(header, question.columns, policy_columns)
+    _check_complete(header, columns, needs_action=policy.kind != "logged")
+    _check_ambiguity(header, columns, policy_columns)
+    _check_consistent(columns)
+    return question.model_copy(update={"columns": columns, "policy": policy})
+
+
+def _spelled_policy(header: Header, policy: ColumnsPolicy) -> tuple[ColumnsPolicy, list[str]]:
+    if policy.probabilities:
+        columns = {action: header.one(name, "policy.probabilities") for action, name in policy.probabilities.items()}
+        return policy.model_copy(update={"probabilities": columns}), list(columns.values())
+    names = header.expand(policy.action or [], "policy.action")
+    return policy.model_copy(update={"action": names if len(names) > 1 else names[0]}), names
+
+
+def _check_complete(header: Header, columns: Columns, needs_action: bool) -> None:
+    needed = {"state": "the columns that the value depends on", "reward": "the column of what each step earned"}
+    if needs_action:
+        needed["action"] = "the column of the logged action, which any policy but `logged` needs"
+    for role, meaning in needed.items():
+        if not getattr(columns, role):
+            raise InputError("missing_role", f"Set `columns.{role}` to {meaning}. The columns are {header.listing()}.")
+
+
+def _check_ambiguity(header: Header, columns: Columns, policy_columns: list[str]) -> None:
+    """Refuse where using a column and ignoring it are both plausible, and would give different answers."""
+    roles, state = columns.model_dump(exclude_none=True), columns.state or []
+    for role, meaning in AMBIGUOUS.items():
+        for name in unclaimed(header, roles, (role,)):
+            if role not in roles and name not in policy_columns and not header.next_of(name):
+                raise InputError(
+                    "ambiguous_role",
+                    f"Column {name!r} may be {meaning}, or just an attribute. Set `columns.{role}` to {name!r} to use "
+                    'it so, or to "" to ignore it.',
+                )
+    if columns.next_state is None:
+        if paired := [name for name in state if header.next_of(name) and header.next_of(name) not in state]:
+            lacking = next(name for name in state if name not in paired)
+            raise InputError(
+                "ambiguous_role",
+                f"The table has {header.next_of(paired[0])!r} but no 'next_{lacking}'. For pairs, add it or set "
+                f"`columns.next_state` (which may repeat {lacking!r} if that never changes). For a log, set it to [].",
+            )
+        if columns.episode is None and (entities := unclaimed(header, roles, ENTITIES)):
+            raise InputError(
+                "ambiguous_role",
+                f'Any of {entities} may tell episodes apart. Set `columns.episode` to one, or to "" for none.',
+            )
+
+
+def _check_consistent(columns: Columns) -> None:
+    state = columns.state or []
+    if columns.next_state and len(columns.next_state) != len(state):
+        raise InputError(
+            "bad_role",
+            f"`columns.next_state` has {len(columns.next_state)} columns and `columns.state` has {len(state)}. "
+            "Give one for each, in the same order.",
+        )
+    if columns.terminal_states and len(state) != 1:
+        raise InputError(
+            "bad_role", "`columns.terminal_states` needs a single state column. Use a `terminal` column instead."
+        )
+    if columns.reward_on == "arrival" and columns.terminal_row == "last_step":
+        raise InputError(
+            "bad_role", "With rewards on arrival a terminal row is the ending itself. Leave out `columns.terminal_row`."
+        )

@@ -1,0 +1,117 @@
+"""Which column plays which role, from a table's list of columns alone."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from kbb.data.conventions import AMBIGUOUS, ENTITIES, NAMES, STATE_NAMES
+from kbb.data.header import Header
+from kbb.question import Columns
+from kbb.tables import TableInfo, name_key
+
+SINGLE_ROLES = ("reward", "terminal", "truncated", "episode", "time", "weight", "duration", "propensity")
+
+
+def suggest_roles(info: TableInfo) -> Columns:
+    """The roles that the file's format fixes or its column names suggest."""
+    return with_conventions(Header(info), Columns.model_validate({}), [])
+
+
+def as_list(role: str | list[str] | None) -> list[str]:
+    return [role] if role and isinstance(role, str) else list(role or [])
+
+
+def _spelled(header: Header, roles: dict[str, Any]) -> dict[str, Any]:
+    """The roles with patterns expanded, and each name as the table spells it."""
+    roles = dict(roles)
+    for role in SINGLE_ROLES:
+        if roles.get(role):
+            roles[role] = header.one(roles[role], f"columns.{role}")
+    for role in ("state", "next_state", "categorical", "action"):
+        if roles.get(role):
+            roles[role] = list(dict.fromkeys(header.expand(roles[role], f"columns.{role}")))
+    if roles.get("allowed"):
+        roles["allowed"] = {action: header.one(name, "columns.allowed") for action, name in roles["allowed"].items()}
+    return roles
+
+
+def _taken(roles: dict[str, Any]) -> set[str]:
+    lists = [as_list(roles.get(role)) for role in (*SINGLE_ROLES, "state", "next_state", "action")]
+    return {name for names in lists for name in names} | set((roles.get("allowed") or {}).values())
+
+
+def with_conventions(header: Header, given: Columns, policy_columns: list[str]) -> Columns:
+    """Fill in what the user left out: first from the format, then by name. No convention takes a column twice."""
+    roles = _spelled(header, given.model_dump(exclude_none=True))
+    if roles.get("state") and roles.get("next_state") is None:  # a pattern may have caught the next state too
+        nexts = {header.next_of(name) for name in roles["state"]}
+        roles["state"] = [name for name in roles["state"] if name not in nexts]
+    hints = _spelled(header, header.info.hints)
+    hinted_next = dict(zip(hints.get("state", []), hints.pop("next_state", []), strict=False))
+    hinted_categorical = hints.pop("categorical", [])
+    roles = hints | roles
+    for role, conventions in NAMES.items():
+        if role not in roles:
+            _fill(roles, role, [name for name in header.named(conventions) if name not in policy_columns])
+    if "action" not in roles and (vector := _vector(header, NAMES["action"])):
+        roles["action"] = [name for name in vector if name not in policy_columns]
+    if "state" not in roles and (state := _conventional_state(header, _taken(roles) | set(policy_columns))):
+        roles["state"] = state
+    state = roles.get("state", [])
+    nexts = [hinted_next.get(name) or header.next_of(name) for name in state]
+    if "next_state" not in roles and state and all(nexts) and not set(nexts) & set(state):
+        roles["next_state"] = nexts
+    _fill_doubtful(header, roles)
+    if state:
+        roles["categorical"] = _categorical(header, roles, roles.get("categorical", hinted_categorical))
+    if len(as_list(roles.get("action"))) == 1:
+        roles["action"] = as_list(roles["action"])[0]
+    return Columns.model_validate(roles)
+
+
+def _fill(roles: dict[str, Any], role: str, candidates: list[str]) -> None:
+    taken = _taken(roles | {"state": []} if role == "reward" else roles)  # a state may well show what it pays
+    if free := [name for name in candidates if name not in taken]:
+        roles[role] = free[0]
+
+
+def _fill_doubtful(header: Header, roles: dict[str, Any]) -> None:
+    """Names that could as well be attributes, where the rest of the table shows that they are not."""
+    pairs = bool(roles.get("next_state"))
+    if pairs or roles.get("state") == _named_state(header):
+        for role in AMBIGUOUS:
+            if role not in roles:
+                _fill(roles, role, [name for name in header.named((role,)) if not header.next_of(name)])
+    if not pairs and "episode" not in roles and len(entities := unclaimed(header, roles, ENTITIES)) == 1:
+        roles["episode"] = entities[0]
+
+
+def unclaimed(header: Header, roles: dict[str, Any], conventions: tuple[str, ...]) -> list[str]:
+    return [name for name in header.named(conventions) if name not in _taken(roles)]
+
+
+def _vector(header: Header, stems: tuple[str, ...]) -> list[str]:
+    """The columns of a list or an object with one of these names, or numbered ones such as `obs_0`."""
+    for stem in stems:
+        numbered = [name for name in header.names if re.fullmatch(rf"{stem}_?\d+", name_key(name))]
+        if found := header.info.expand(stem) or numbered:
+            return found
+    return []
+
+
+def _named_state(header: Header) -> list[str]:
+    return _vector(header, STATE_NAMES)
+
+
+def _conventional_state(header: Header, taken: set[str]) -> list[str]:
+    """Columns that have a next value and no other role, or else those that are called the state."""
+    named = [name for name in _named_state(header) if name not in taken]
+    return named or [name for name in header.names if name not in taken and header.next_of(name)]
+
+
+def _categorical(header: Header, roles: dict[str, Any], named: list[str]) -> list[str]:
+    state = roles["state"]
+    nexts = dict(zip(state, roles.get("next_state") or state, strict=False))
+    text = [name for name in state if "text" in (header.kinds[name], header.kinds[nexts.get(name, name)])]
+    return [name for name in state if name in named or name in text]

@@ -1,0 +1,90 @@
+"""The Python interface: a job's request as keyword arguments, on data that is already at hand."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from kbb import evaluation
+from kbb.data import Usage
+from kbb.errors import InputError
+from kbb.model import Model
+from kbb.options import Method
+from kbb.question import Question
+from kbb.report import Iteration
+from kbb.tables import ReadOptions, Table, read
+
+if TYPE_CHECKING:
+    from kbb.mdp import Mdp
+
+T = TypeVar("T")
+
+
+def evaluate(
+    data: Any,
+    gamma: float,
+    *,
+    policy: Any = None,
+    method: Method = "kbb",
+    options: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    reading: Mapping[str, Any] | None = None,
+    on_iteration: Callable[[Iteration], None] | None = None,
+    **roles: Any,
+) -> Model:
+    """Estimate a policy's value function. A job with the same request gives the same numbers.
+
+    Args:
+        data: A pandas, polars or Arrow table, a dict of columns, a list of rows, a file's path, or a spec.
+        gamma: What a reward one step later is worth, from 0 to 1.
+        policy: "logged" (the default), "uniform", "optimal", a dict as in a job, or a `Model` to be greedy in.
+        method: "kbb", "fvi", "brm" or "lstd", and for a spec also "vi" or "exact".
+        options: The method's options.
+        seed: The same seed gives the same answer.
+        reading: How to read a file where that is ambiguous, such as `{"decimal": ","}`.
+        on_iteration: Called with each row of the convergence log as it is made.
+        **roles: The fields of `kbb.question.Columns`, such as `state`, `reward`, `episode` and `time`.
+
+    Raises:
+        InputError: Names the field, row or value at fault, and the remedy.
+    """
+    question, earlier = _question(gamma, policy, roles, method=method, options=options, seed=seed)
+    return evaluation.run(_source(data, reading), question, policy_model=earlier, on_iteration=on_iteration)
+
+
+def check(
+    data: Any, gamma: float, *, policy: Any = None, reading: Mapping[str, Any] | None = None, **roles: Any
+) -> Usage | None:
+    """What `evaluate` would take from a table, without fitting. For a spec, only that it can be answered."""
+    question, earlier = _question(gamma, policy, roles)
+    return evaluation.check(_source(data, reading), question, earlier)[1]
+
+
+def _question(gamma: float, policy: Any, roles: dict[str, Any], **rest: Any) -> tuple[Question, Model | None]:
+    earlier = policy if isinstance(policy, Model) else None
+    if earlier:
+        policy = {"kind": "model", "model": "(given)"}
+    elif isinstance(policy, str):
+        policy = {"kind": policy}
+    columns = dict(roles.pop("columns", None) or {}) | roles
+    return _validated(Question, {"gamma": gamma, "policy": policy, "columns": columns, **rest}), earlier
+
+
+def _source(data: Any, reading: Mapping[str, Any] | None) -> Table | Mdp:
+    is_spec = isinstance(data, BaseModel) or (isinstance(data, Mapping) and isinstance(data.get("kind"), str))
+    if not is_spec and not type(data).__module__.startswith("kbb.mdp"):
+        return read(data, _validated(ReadOptions, reading or {}))
+    from kbb import mdp  # imports scipy, which a table may never need
+    from kbb.mdp.specs import Spec, SpecLimits
+
+    return mdp.build(_validated(Spec, data), SpecLimits()) if is_spec else data
+
+
+def _validated(kind: type[T] | Any, value: Any) -> T:
+    try:
+        return TypeAdapter(kind).validate_python(value)
+    except ValidationError as error:
+        faults = [f"`{'.'.join(map(str, fault['loc']))}`: {fault['msg']}" for fault in error.errors()[:5]]
+        raise InputError("invalid_request", "; ".join(faults) + ".") from None

@@ -1,0 +1,199 @@
+"""A fitted value function with its findings: what an evaluation returns, and what a saved file holds."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from kbb import artifact
+from kbb.arrays import Floats
+from kbb.data.encoding import Encoding, Feature
+from kbb.data.sources import Records, Rows, Source
+from kbb.data.usage import Usage
+from kbb.errors import InputError
+from kbb.policies import Control, Learned, Rule
+from kbb.predictor import Prediction, Predictor
+from kbb.profiles import Profile, profile_of
+from kbb.question import Question
+from kbb.report import Findings, Interval, Iteration
+from kbb.result import Result
+from kbb.summary import ModelSummary, StateColumn
+from kbb.support import Support
+from kbb.tables import Table, read
+from kbb.trial import made_up_states, try_out
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+SCORE_ROWS = 65_536
+SHOWN_LABELS = 200
+SPEC_SAMPLE = 400
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Model:
+    summary: ModelSummary
+    history: list[Iteration]
+    profiles: list[Profile]
+    predictor: Predictor
+
+    @classmethod
+    def build(
+        cls,
+        question: Question,
+        encoding: Encoding,
+        result: Result,
+        findings: Findings,
+        *,
+        policy: Rule | Control | None = None,
+        support: Support | None = None,
+        usage: Usage | None = None,
+        endings: Sequence[str] = (),
+        sample: tuple[Floats, Floats] | None = None,
+    ) -> Model:
+        """Assemble a model. `sample` holds typical encoded states and their values; by default some are made up."""
+        if policy is None and result.chooser:
+            policy = Learned(result.chooser, len(encoding.actions))
+        predictor = Predictor(encoding, result.value, policy, support, list(endings))
+        states, values = sample or _made_up_sample(predictor)
+        profiles = [profile_of(feature, states[:, j], values) for j, feature in enumerate(encoding.features)]
+        state = [feature.name for feature in encoding.features]
+        summary = ModelSummary(
+            **dict(findings) | {"warnings": (usage.warnings if usage else []) + findings.warnings},
+            gamma=question.gamma,
+            method=question.method,
+            question=question,
+            iterations=len(result.history),
+            data=usage,
+            state=state,
+            state_columns=list(map(_describe, encoding.features, profiles)),
+            policy_columns=[name for name in (policy.inputs if policy else []) if name not in state],
+            actions=encoding.actions,
+        )
+        return cls(summary, result.history, profiles, predictor)
+
+    def __repr__(self) -> str:
+        return str(self.summary)
+
+    @property
+    def policy_value(self) -> Interval:
+        return self.summary.policy_value
+
+    @property
+    def encoding(self) -> Encoding:
+        return self.predictor.encoding
+
+    def predict(self, states: Any, include: Collection[str] = ()) -> Prediction:
+        """The values of `states`: a list of dicts, one dict, a pandas, polars or Arrow table, or a path.
+
+        `include` may add "q", "std_errors" and "actions".
+        """
+        source: Source
+        if isinstance(states, list | tuple):
+            source = Records(states)
+        elif isinstance(states, Mapping):
+            source = Records([states])
+        else:
+            source = Rows.of(read(states))
+        return self.predictor.predict(source, [include] if isinstance(include, str) else include)
+
+    def score(self, table: Any, keep: Sequence[str] = (), include: Collection[str] = ()) -> Iterator[pa.RecordBatch]:
+        """Predictions for every row of a table, in bounded memory, beside the table's columns named in `keep`.
+
+        A missing column is refused by this call, before any batch is asked for.
+        """
+        table = read(table)
+        self.predictor.check_extras(include)
+        for name in [*keep, *self.summary.state, *([] if "q" in include else self.summary.policy_columns)]:
+            if table.find(name) is None:
+                raise InputError("missing_column", f"The table has no column {name!r}. It has {table.names}.")
+        return (self._scored(rows, keep, include) for rows in table.slices(SCORE_ROWS))
+
+    def _scored(self, table: Table, keep: Sequence[str], include: Collection[str]) -> pa.RecordBatch:
+        columns = {name: table.column(name).combine_chunks() for name in keep}
+        for name, cells in self.predict(table, include).columns(self.encoding.actions).items():
+            while name in columns:
+                name = f"predicted_{name}"
+            columns[name] = cells
+        return pa.record_batch(columns)
+
+    def profile(self, column: str) -> Profile:
+        """The mean value of states against one state column."""
+        if column not in self.summary.state:
+            raise InputError("unknown_column", f"{column!r} is not a state column. Choose among {self.summary.state}.")
+        return self.profiles[self.summary.state.index(column)]
+
+    def plot(self, column: str | None = None) -> Figure:
+        """A matplotlib figure of the convergence log, or of value against a state column."""
+        from kbb import plots
+
+        if column is None:
+            return plots.convergence_figure({self.summary.method: self.history})
+        return plots.profile_figure(self.profile(column))
+
+    def to_bytes(self) -> bytes:
+        return artifact.pack(
+            {
+                "summary": self.summary.model_dump(),
+                "history": [row.model_dump() for row in self.history],
+                "profiles": [profile.model_dump() for profile in self.profiles],
+                "predictor": self.predictor,
+            }
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the file that `kbb.load` opens and a server accepts. An earlier file survives a failed write."""
+        target = Path(path).resolve()
+        draft = target.with_name(f".{target.name}.{os.getpid()}")
+        try:
+            draft.write_bytes(self.to_bytes())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def load(source: str | os.PathLike[str] | bytes) -> Model:
+    """Open a saved model, from a path or from its bytes."""
+    data = source if isinstance(source, bytes) else Path(source).read_bytes()
+    try:
+        contents = artifact.unpack(data)
+        model = Model(
+            ModelSummary.model_validate(contents["summary"]),
+            [Iteration.model_validate(row) for row in contents["history"]],
+            [Profile.model_validate(profile) for profile in contents["profiles"]],
+            contents["predictor"],
+        )
+        _check(model)
+    except Exception as error:  # a damaged file can fail anywhere, in any way
+        if isinstance(error, InputError) and error.code in ("bad_model", "newer_model"):
+            raise
+        raise artifact.not_a_model(error) from error
+    return model
+
+
+def _check(model: Model) -> None:
+    summary, names = model.summary, [feature.name for feature in model.encoding.features]
+    described = ([column.name for column in summary.state_columns], [profile.column for profile in model.profiles])
+    if described != (names, names) or summary.state != names or summary.actions != model.encoding.actions:
+        raise ValueError("its summary describes other columns or actions")
+    try_out(model.predictor)
+
+
+def _made_up_sample(predictor: Predictor) -> tuple[Floats, Floats]:
+    states = made_up_states(predictor.encoding, SPEC_SAMPLE)
+    values = predictor.predict(states).values
+    assert values is not None
+    return predictor.encoding.encode(states), values
+
+
+def _describe(feature: Feature, profile: Profile) -> StateColumn:
+    if feature.labels is None:
+        return StateColumn(name=feature.name, type="number", typical=feature.centre)
+    labels = [text for text in feature.labels[:SHOWN_LABELS] if text is not None]
+    commonest = max(profile.points, key=lambda point: point.share).at
+    return StateColumn(name=feature.name, type="category", typical=commonest, labels=labels)

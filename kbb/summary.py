@@ -1,0 +1,74 @@
+"""What a model says about itself, as data and as text."""
+
+from __future__ import annotations
+
+import math
+import textwrap
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from kbb.data.usage import Usage
+from kbb.options import Method
+from kbb.question import Question
+from kbb.report import Findings, Interval
+
+
+class StateColumn(BaseModel):
+    """One column of a state, as a prediction must supply it."""
+
+    name: str
+    type: Literal["number", "category"]
+    typical: str | float | None = Field(description="The median, or the commonest label.")
+    labels: list[str] = Field(default_factory=list, description="A category's labels, up to the first 200.")
+
+
+class ModelSummary(Findings):
+    """A model's answer, and what it was asked."""
+
+    gamma: float
+    method: Method
+    question: Question = Field(description="The question, with every default filled in.")
+    iterations: int
+    data: Usage | None = Field(description="What was used of the dataset. Null for a spec.")
+    state: list[str] = Field(description="The state columns, which every prediction supplies.")
+    state_columns: list[StateColumn] = Field(description="The same columns, described.")
+    policy_columns: list[str] = Field(description="Further columns that a prediction supplies, for the policy to read.")
+    actions: list[str] = Field(description="The actions, in the order of `q`. Empty if the model has no Q.")
+
+    def __str__(self) -> str:
+        policy = self.question.policy.kind if self.question.policy else "given"
+        lines = {f"Value of the {policy} policy": _interval(self.policy_value)}
+        if self.logged_value and self.lift:
+            lines |= {"Value of the logged policy": _interval(self.logged_value), "Lift": _interval(self.lift)}
+        if self.error_bound is not None:
+            lines["Error bound"] = f"{self.error_bound:.2g}"
+        stop = self.stop_reason.replace("_", " ")
+        lines["Method"] = f"{self.method} at gamma {self.gamma:g}; stopped at iteration {self.iterations}: {stop}"
+        if self.data:
+            lines["Data"] = _usage(self.data)
+        if self.overlap:
+            lines["Overlap"] = (
+                f"{self.overlap.effective_rows:,.0f} effective rows; "
+                f"{self.overlap.uncovered:.0%} of the policy's visits are hardly covered"
+            )
+        if len(self.importance) > 1:
+            leading = list(self.importance.items())[:5]
+            lines["Columns that matter"] = ", ".join(f"{name} {share:.0%}" for name, share in leading)
+        width = max(map(len, lines)) + 2
+        warnings = [textwrap.fill(f"Warning: {text}", 100, subsequent_indent="  ") for text in self.warnings]
+        return "\n".join([f"{name:{width}}{text}" for name, text in lines.items()] + warnings)
+
+
+def _interval(interval: Interval) -> str:
+    """To the digits that the interval's width leaves meaningful."""
+    width = interval.high - interval.low
+    if not 1e-6 * abs(interval.estimate) < width < math.inf:
+        return f"{interval.estimate:,.7g}"
+    digits = max(0, 2 - math.floor(math.log10(width)))
+    return f"{interval.estimate:,.{digits}f} (95% interval {interval.low:,.{digits}f} to {interval.high:,.{digits}f})"
+
+
+def _usage(usage: Usage) -> str:
+    episodes = f" in {usage.episodes:,} episodes" if usage.episodes else ""
+    return f"{usage.transitions:,} transitions{episodes}; {usage.terminals:,} endings, {usage.cut_offs:,} cut-offs"
