@@ -1,0 +1,75 @@
+"""Least-squares regression by XGBoost."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import orjson
+import xgboost
+
+from kbb.arrays import Flags, Floats
+from kbb.learners.trees import LEAVES, Trees, with_action
+from kbb.transitions import Transitions
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The size of an ensemble. `depth` is at most 6."""
+
+    trees: int
+    depth: int
+    rate: float = 0.3
+    leaf_rows: float = 20
+
+
+class Booster:
+    """Fits trees to one target after another on the same rows, which it bins once."""
+
+    def __init__(self, x: Floats, categorical: Flags, threads: int = 1) -> None:
+        self.categorical, self.threads = categorical, threads
+        kinds = ["c" if flag else "q" for flag in categorical]
+        self.matrix = xgboost.QuantileDMatrix(x, feature_types=kinds, enable_categorical=True, nthread=threads)
+
+    @classmethod
+    def on(cls, data: Transitions, threads: int = 1) -> Booster:
+        """On the states that were left and, if there are several, the actions; `Trees.q` evaluates its fits."""
+        states, categorical = data.states[data.here], data.levels > 0
+        if data.n_actions == 1:
+            return cls(states, categorical, threads)
+        return cls(with_action(states, data.taken), np.append(categorical, True), threads)
+
+    def fit(self, y: Floats, shape: Shape, weight: Floats | None = None) -> Trees:
+        """Weights should have a mean near 1, since `shape.leaf_rows` is their sum."""
+        mean = float(np.average(y, weights=weight))
+        scale = float(np.std(y)) or 1.0  # XGBoost has absolute thresholds, and works in float32
+        self.matrix.set_info(label=(y - mean) / scale, weight=np.ones(len(y)) if weight is None else weight)
+        settings = {
+            "max_depth": shape.depth,
+            "eta": shape.rate,
+            "min_child_weight": shape.leaf_rows,
+            "base_score": 0.0,
+            "max_cat_to_onehot": 2**31 - 1,  # splits into sets of categories memorise noise
+            "nthread": self.threads,
+        }
+        model = orjson.loads(xgboost.train(settings, self.matrix, shape.trees).save_raw("json"))
+        return _flatten(model["learner"]["gradient_booster"]["model"]["trees"], self.categorical, mean, scale)
+
+
+def _flatten(trees: list[dict[str, list]], categorical: Flags, mean: float, scale: float) -> Trees:
+    leaves, splits = np.zeros((len(trees), LEAVES)), []
+    for index, tree in enumerate(trees):
+        category = dict(zip(tree["categories_nodes"], tree["categories"], strict=True))
+        pending = [(0, 0, LEAVES)]  # a node, and the first and the number of the leaf slots beneath it
+        while pending:
+            node, slot, slots = pending.pop()
+            value, half = category.get(node, tree["split_conditions"][node]), slots // 2
+            if tree["left_children"][node] < 0:
+                leaves[index, slot] = value * scale
+                continue
+            splits.append((index, tree["split_indices"][node], value, not tree["default_left"][node], 2**half - 1 << slot))
+            pending += [(tree["left_children"][node], slot, half), (tree["right_children"][node], slot + half, half)]
+    leaves[0] += mean
+    fields = {"tree": "i4", "column": "i4", "threshold": "f4", "missing_right": "?", "left": "u8"}
+    table = np.array(splits, dtype=list(fields.items()))
+    return Trees(leaves, np.zeros(1, int), categorical, **{name: table[name].copy() for name in fields})
