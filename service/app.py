@@ -15,9 +15,14 @@ from threadpoolctl import threadpool_limits
 
 from service import openapi, problems
 from service.context import Context
+from service.datasets.routes import router as datasets
 from service.keys.keyring import Keyring
 from service.keys.routes import router as keys
+from service.mdps.routes import router as mdps
 from service.middleware import Gate
+from service.models.cache import ModelCache
+from service.models.routes import router as models
+from service.offload import warm_up
 from service.operate.routes import router as operate
 from service.settings import Settings
 
@@ -39,7 +44,7 @@ def create_app(settings: Settings) -> FastAPI:
     app.add_middleware(Gate)
     problems.install(app)
     openapi.install(app)
-    for router in (operate, keys):
+    for router in (operate, models, datasets, mdps, keys):
         app.include_router(router)
     return app
 
@@ -52,10 +57,12 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     context.storage.sweep()
     app.state.keyring = Keyring(settings.first_token(), context.database)
     app.state.keyring.refresh()
+    app.state.models = ModelCache(context.database, settings.model_cache_bytes)
     threadpool_limits(1)  # requests run side by side; BLAS threads would only fight them and the jobs
-    following = asyncio.create_task(_follow_other_processes(app))
+    background = [asyncio.create_task(work) for work in (_follow_other_processes(app), warm_up(settings))]
     yield
-    following.cancel()
+    for task in background:
+        task.cancel()
 
 
 async def _follow_other_processes(app: FastAPI) -> None:
@@ -64,5 +71,6 @@ async def _follow_other_processes(app: FastAPI) -> None:
         await asyncio.sleep(app.state.settings.poll_seconds)
         try:
             await run_in_threadpool(app.state.keyring.refresh)
+            await app.state.models.drop_deleted()
         except Exception as error:
             log.warning("cannot look for deleted keys and models: %s", error)

@@ -1,23 +1,20 @@
 from __future__ import annotations
 
-from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
 from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from pydantic import Field
 
 import kbb
 from kbb.profiles import Profile
-from kbb.summary import ModelSummary
 from service import openapi, resources
 from service.bodies import api_router, read_body
 from service.context import Context
 from service.dependencies import ContextDep, SessionDep
 from service.models import predictions
 from service.models.predictions import ARROW, Extra, Predictions, PredictRequest
-from service.models.service import read_artifact, save_model
+from service.models.service import Model, read_artifact, save_model, show
 from service.models.tables import ModelRow
 from service.offload import offload
 from service.pagination import CursorDep, Page, paginate
@@ -29,19 +26,6 @@ router = api_router("models")
 BYTES = "application/octet-stream"
 INLINE_BYTES = 2048  # a few states take less time than handing them to a thread
 THREAD_BYTES = 1 * MB  # parsing more would hold the interpreter lock for over a few milliseconds
-
-
-class Model(ModelSummary):
-    """A fitted value function: the policy's value, how far to trust it, and what a prediction must supply."""
-
-    id: str = Field(examples=["model_066413b255d42555b7fa8dcc"])
-    created_at: datetime
-    job: str | None = Field(description="The job that fitted it; null for an uploaded model.")
-    artifact_bytes: int = Field(description="The size of its file.")
-
-
-def show(row: ModelRow) -> Model:
-    return Model(id=row.id, created_at=row.created_at, job=row.job, artifact_bytes=row.artifact_bytes, **row.summary)
 
 
 @router.post(

@@ -2,15 +2,31 @@
 
 from __future__ import annotations
 
+from datetime import datetime
 from typing import Any
 
+from pydantic import Field
 from sqlalchemy import insert, select
 from sqlalchemy.orm import Session
 
+from kbb.summary import ModelSummary
 from service.models.tables import ArtifactChunk, ModelRow
 from service.settings import MB
 
 CHUNK_BYTES = 4 * MB
+
+
+class Model(ModelSummary):
+    """A fitted value function: the policy's value, how far to trust it, and what a prediction must supply."""
+
+    id: str = Field(examples=["model_066413b255d42555b7fa8dcc"])
+    created_at: datetime
+    job: str | None = Field(description="The job that fitted it; null for an uploaded model.")
+    artifact_bytes: int = Field(description="The size of its file.")
+
+
+def show(row: ModelRow) -> Model:
+    return Model(id=row.id, created_at=row.created_at, job=row.job, artifact_bytes=row.artifact_bytes, **row.summary)
 
 
 def save_model(session: Session, summary: dict[str, Any], artifact: bytes, job: str | None = None) -> ModelRow:

@@ -1,0 +1,64 @@
+"""MDPs: building, importing and sampling them. Each function that writes a file runs in a helper process."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+
+from kbb import mdp, tables
+from kbb.mdp.specs import MdpInfo, Spec
+from kbb.question import Policy
+from kbb.tables import ReadOptions, TableInfo
+from service.bodies import parse_json
+from service.mdps.tables import MdpRow
+from service.problems import invalid
+from service.settings import Settings
+from service.storage import Storage
+
+SPEC: TypeAdapter[Spec] = TypeAdapter(Spec)
+
+
+class Mdp(MdpInfo):
+    """A stored MDP."""
+
+    id: str = Field(examples=["mdp_066413b255d42555b7fa8dcc"])
+    name: str = Field(description="The imported file's name; empty for a posted spec.")
+    created_at: datetime
+
+
+class SampleRequest(BaseModel):
+    """What to draw from an MDP."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    rows: int = Field(10_000, ge=1, description="The number of transitions.")
+    policy: Policy | None = Field(None, description="The policy that acts. By default, `uniform`.")
+    seed: int = Field(0, ge=0, lt=2**63, description="The same seed gives the same rows.")
+
+
+def show(row: MdpRow) -> Mdp:
+    return Mdp(id=row.id, name=row.name, created_at=row.created_at, **row.info)
+
+
+def build(destination: Path, body: bytes, settings: Settings) -> MdpInfo:
+    try:
+        spec = SPEC.validate_python(parse_json(body, settings))
+    except ValidationError as error:
+        raise invalid(error) from None
+    return _write(mdp.build(spec, settings.spec_limits), destination)
+
+
+def import_file(destination: Path, source: Path, name: str, options: ReadOptions, settings: Settings) -> MdpInfo:
+    return _write(mdp.import_file(source, name, options, settings.spec_limits), destination)
+
+
+def _write(built: mdp.Mdp, destination: Path) -> MdpInfo:
+    destination.write_bytes(built.to_bytes())
+    return built.info
+
+
+def sample(destination: Path, key: str, wanted: SampleRequest, settings: Settings) -> TableInfo:
+    source = mdp.load(Storage(settings).read(key))
+    return tables.store(mdp.sample_table(source, wanted.policy, wanted.rows, wanted.seed), destination)
