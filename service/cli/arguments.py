@@ -1,0 +1,86 @@
+"""Argument types and options that several commands share."""
+
+import csv
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+Command = Callable[..., Any]
+
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+def _writable(ctx: click.Context, param: click.Parameter, path: Path | None) -> Path | None:
+    """Refuse a destination that cannot be written before the work is done, not after."""
+    if path and not path.exists() and not os.access(path.parent, os.W_OK):
+        raise click.BadParameter(f"{path.parent} is not a folder that you can write to.")
+    return path
+
+
+def output_option(help: str) -> Callable[[Command], Command]:
+    file = click.Path(dir_okay=False, writable=True, path_type=Path)
+    return click.option("-o", "--output", type=file, callback=_writable, help=help)
+
+
+def refuse_overwriting(output: Path | None, *inputs: str | Path) -> None:
+    if output and any(output.resolve() == Path(path).resolve() for path in inputs):
+        raise click.UsageError(f"--output would overwrite the input {output}; choose another name.")
+
+
+def names(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> list[str] | None:
+    """`--state a,b --state c` gives three names. A name that holds a comma goes in double quotes, as in CSV."""
+    return [name for row in csv.reader(values, skipinitialspace=True) for name in row] if values else None
+
+
+def assignments(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, str] | None:
+    """Repeated NAME=VALUE. Values stay text: the schema that receives them knows their types."""
+    for value in values:
+        if "=" not in value:
+            raise click.BadParameter(f"write {value!r} as {param.metavar}.")
+    return dict(value.split("=", 1) for value in values) or None
+
+
+def policy(ctx: click.Context, param: click.Parameter, text: str | None) -> dict[str, Any] | None:
+    """A policy as the API takes it, from one of the short forms, from JSON, or from @FILE of JSON."""
+    if text is None:
+        return None
+    if text.startswith(("{", "@")):
+        try:
+            given = json.loads(Path(text[1:]).read_bytes() if text.startswith("@") else text)
+        except ValueError as error:
+            raise click.BadParameter(f"it is not JSON: {error}.") from error
+        if not isinstance(given, dict):
+            raise click.BadParameter('the JSON must be an object, such as {"kind": "uniform"}.')
+        return given
+    match text.split(":", 1):
+        case ["logged" | "uniform" | "optimal" as kind]:
+            return {"kind": kind}
+        case ["constant" | "columns" as kind, action]:
+            return {"kind": kind, "action": action}
+        case ["model", model]:
+            return {"kind": "model", "model": model}
+    raise click.BadParameter(
+        f"{text!r} is not logged, uniform, optimal, constant:ACTION, columns:COLUMN, model:MODEL, JSON or @FILE."
+    )
+
+
+read_option = click.option(
+    "--read",
+    metavar="FIELD=VALUE",
+    multiple=True,
+    callback=assignments,
+    help="How to read the file, by the fields of an upload, such as encoding=cp1252 or sheet=2024.",
+)
+server_option = click.option(
+    "--server", metavar="URL", envvar="KBB_SERVER", help="Use a running service, with the token in KBB_TOKEN."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+data_dir_option = click.option(
+    "--data-dir",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Where the service keeps everything.  [default: KBB_DATA_DIR, or kbb-data]",
+)

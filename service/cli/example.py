@@ -1,0 +1,23 @@
+from pathlib import Path
+
+import click
+
+from service.cli import output
+
+
+@click.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path), default="subscribers.csv")
+@click.option("--customers", type=click.IntRange(1, 10_000_000), default=3000, show_default=True)
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
+@click.option("--force", is_flag=True, help="Replace FILE if it exists.")
+def example(file: Path, customers: int, seed: int, force: bool) -> None:
+    """Write an example log: two years of monthly rows of made-up subscribers.
+
+    FILE is subscribers.csv by default, and may end in .csv, .parquet or .arrow.
+    """
+    from kbb.examples import subscribers
+
+    if file.exists() and not force:
+        raise click.ClickException(f"{file} exists. Choose another name, or add --force to replace it.")
+    rows = output.write(subscribers(customers, seed).to_batches(), file)
+    click.echo(f"Wrote {rows:,} rows to {file}")

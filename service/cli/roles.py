@@ -1,0 +1,39 @@
+"""A flag for each field of `kbb.question.Columns`. They are listed here so that `--help` need not import pydantic."""
+
+from typing import Any
+
+import click
+
+from service.cli.arguments import Command, assignments, names
+
+ONE: dict[str, Any] = {"metavar": "COLUMN"}
+SEVERAL: dict[str, Any] = {"metavar": "COLUMNS", "multiple": True, "callback": names}
+
+ROLES: dict[str, tuple[dict[str, Any], str]] = {
+    "state": (SEVERAL, "What the value depends on, such as tenure,plan or 'obs_*'."),
+    "reward": (ONE, "What the step earned."),
+    "episode": (ONE, "Whose rows these are: a customer, patient or run."),
+    "time": (ONE, "Orders the rows of an episode."),
+    "terminal": (ONE, "True where the episode ended."),
+    "action": (SEVERAL, "The logged action. Several columns are a vector."),
+    "categorical": (SEVERAL, "Numeric state columns that hold labels."),
+    "next_state": (SEVERAL, "For pairs: the next state, in the order of --state."),
+    "truncated": (ONE, "True where the record stops although the episode went on."),
+    "weight": (ONE, "How much each row counts."),
+    "duration": (ONE, "The step is discounted by gamma to this power."),
+    "propensity": (ONE, "The probability with which the logged action was chosen."),
+    "allowed": (
+        {"metavar": "ACTION=COLUMN", "multiple": True, "callback": assignments},
+        "A column that is true where the action may be taken.",
+    ),
+    "continuous_action": ({"type": bool}, "Whether actions are quantities, not labels."),
+    "reward_on": ({"type": click.Choice(["leaving", "arrival"])}, "When a row's reward was earned."),
+    "terminal_row": ({"type": click.Choice(["last_step", "own_row"])}, "What a terminal row of a log is."),
+    "terminal_states": (SEVERAL | {"metavar": "STATES"}, "The states in which an episode is over."),
+}
+
+
+def role_options(command: Command) -> Command:
+    for role, (kind, help) in reversed(ROLES.items()):
+        command = click.option(f"--{role.replace('_', '-')}", help=help, **kind)(command)
+    return command
