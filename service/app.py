@@ -16,6 +16,8 @@ from threadpoolctl import threadpool_limits
 from service import openapi, problems
 from service.context import Context
 from service.datasets.routes import router as datasets
+from service.jobs.routes import router as jobs
+from service.jobs.routes import scoring
 from service.keys.keyring import Keyring
 from service.keys.routes import router as keys
 from service.mdps.routes import router as mdps
@@ -44,7 +46,7 @@ def create_app(settings: Settings) -> FastAPI:
     app.add_middleware(Gate)
     problems.install(app)
     openapi.install(app)
-    for router in (operate, models, datasets, mdps, keys):
+    for router in (operate, models, scoring, datasets, mdps, jobs, keys):
         app.include_router(router)
     return app
 
@@ -53,16 +55,16 @@ def create_app(settings: Settings) -> FastAPI:
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     settings: Settings = app.state.settings
     app.state.context = context = Context(settings)
-    context.database.migrate()
+    context.migrate()
     context.storage.sweep()
     app.state.keyring = Keyring(settings.first_token(), context.database)
     app.state.keyring.refresh()
     app.state.models = ModelCache(context.database, settings.model_cache_bytes)
     threadpool_limits(1)  # requests run side by side; BLAS threads would only fight them and the jobs
-    background = [asyncio.create_task(work) for work in (_follow_other_processes(app), warm_up(settings))]
+    await warm_up(settings)
+    following = asyncio.create_task(_follow_other_processes(app))
     yield
-    for task in background:
-        task.cancel()
+    following.cancel()
 
 
 async def _follow_other_processes(app: FastAPI) -> None:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from service.database import Database
+from service.jobs.changes import Changes
+from service.jobs.queue import Queue
 from service.settings import Settings
 from service.storage import Storage
 
@@ -15,3 +17,9 @@ class Context:
         self.settings = settings
         self.database = Database(settings)
         self.storage = Storage(settings)
+        self.queue = Queue(self.database)
+        self.changes = Changes(self.database)
+
+    def migrate(self) -> None:
+        self.database.migrate()
+        self.queue.migrate()

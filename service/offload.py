@@ -37,8 +37,8 @@ async def offload(settings: Settings, function: Callable[..., T], *arguments: An
 
 
 async def warm_up(settings: Settings) -> None:
-    """Start a helper, so that the first upload does not wait for its imports."""
-    await offload(settings, _import, "service.datasets.service")
+    """Start a helper, so that the first upload or job does not wait for its imports."""
+    await offload(settings, _import, "service.jobs.tasks")
 
 
 def _import(module: str) -> None:

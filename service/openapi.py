@@ -31,7 +31,8 @@ ERRORS = {
     413: "The input is over a limit. `detail` names the setting.",
     415: "The body is not of a type that this call takes.",
     422: "The input cannot be used. `detail` says why, and what to change.",
-    503: "The database or the storage does not answer, or the queue is full. Try again later.",
+    429: "The queue is full. Try again later.",
+    503: "The database or the storage does not answer. Try again later.",
     507: "The server's disk is full. Nothing was stored.",
 }
 

@@ -74,7 +74,7 @@ def as_problem(error: Exception) -> Problem:
 
 def _fault(error: Exception) -> Problem:
     """The server's own trouble. Its particulars go to the log, not to the client."""
-    if _is_disk_full(error):
+    if is_disk_full(error):
         return Problem(507, "disk_full", "The server's disk is full, and nothing was stored. Free space and retry.")
     if isinstance(error, DATABASE_AWAY):
         return Problem(503, "database_unavailable", "The database does not answer. Try again shortly.", RETRY)
@@ -85,7 +85,7 @@ def _fault(error: Exception) -> Problem:
     return Problem(500, "internal_error", "The server failed. Its log has the cause, under this X-Request-Id.")
 
 
-def _is_disk_full(error: Exception) -> bool:
+def is_disk_full(error: Exception) -> bool:
     if isinstance(error, sql.DBAPIError):
         return (
             getattr(error.orig, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL

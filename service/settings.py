@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+import psutil
 from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
@@ -19,6 +20,15 @@ from kbb.tables import ReadLimits
 MB = 1024**2
 GB = 1024**3
 READ, SPEC = ReadLimits(), SpecLimits()
+
+
+def usable_cores() -> int:
+    """The cores that this process may run on, within its container's quota if it has one."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(OSError, ValueError):  # no cgroup, or a quota of "max"
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        cores = min(cores, max(1, quota // period))
+    return cores
 
 
 class Settings(BaseSettings):
@@ -37,6 +47,10 @@ class Settings(BaseSettings):
     api_helpers: PositiveInt = Field(4, description="Processes that read uploads and answer large batches.")
     poll_seconds: PositiveFloat = Field(0.5, description="How soon a deletion through another API process shows.")
 
+    cores: PositiveInt = Field(usable_cores(), description="The threads that a worker's running jobs share.")
+    jobs_per_worker: PositiveInt | None = Field(None, description="By default one for each core, and at least 2.")
+    worker_lost_seconds: PositiveFloat = Field(30, description="How long a silent worker keeps its jobs.")
+
     max_upload_bytes: PositiveInt = Field(5 * GB, description="An uploaded dataset or MDP file.")
     max_body_bytes: PositiveInt = Field(256 * MB, description="The body of a prediction or an MDP spec.")
     max_request_bytes: PositiveInt = Field(32 * MB, description="Any other JSON body, such as a job's.")
@@ -44,6 +58,8 @@ class Settings(BaseSettings):
     max_model_bytes: PositiveInt = Field(1 * GB, description="An uploaded model.")
     max_sample_rows: PositiveInt = Field(10_000_000, description="The rows sampled from an MDP into a dataset.")
     max_queued_jobs: PositiveInt = Field(10_000, description="Jobs that wait to run.")
+    max_job_seconds: PositiveFloat = Field(6 * 3600, description="One attempt at a job.")
+    max_job_memory_bytes: PositiveInt = Field(psutil.virtual_memory().total * 3 // 4, description="One job's process.")
 
     # The library's limits, which its refusals name without the `max_`.
     max_decompressed_bytes: PositiveInt = READ.decompressed_bytes

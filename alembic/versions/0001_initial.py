@@ -41,3 +41,45 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("model_id", "position", name="pk_artifact_chunks"),
         sa.ForeignKeyConstraint(["model_id"], ["models.id"], name="fk_artifact_chunks_model_id", ondelete="CASCADE"),
     )
+    job_tables()
+
+
+def job_tables() -> None:
+    resource(
+        "jobs",
+        sa.Column("kind", sa.String(16), nullable=False),
+        sa.Column("status", sa.String(16), nullable=False, index=True),
+        sa.Column("request", sa.JSON, nullable=False),
+        sa.Column("idempotency_key", sa.String(255)),
+        sa.Column("fingerprint", sa.String(64), nullable=False),
+        sa.Column("source", sa.String(40), nullable=False),
+        sa.Column("source_model", sa.String(40)),
+        sa.Column("attempt", sa.Integer, nullable=False),
+        sa.Column("worker", sa.String(80)),
+        sa.Column("crashes", sa.Integer, nullable=False),
+        sa.Column("losses", sa.Integer, nullable=False),
+        sa.Column("started_at", sa.DateTime(timezone=True)),
+        sa.Column("finished_at", sa.DateTime(timezone=True), index=True),
+        sa.Column("progress", sa.JSON, nullable=False),
+        sa.Column("model", sa.String(40)),
+        sa.Column("error", sa.JSON),
+        sa.UniqueConstraint("idempotency_key", name="uq_jobs_idempotency_key"),
+    )
+    op.create_table(
+        "iterations",
+        sa.Column("job_id", sa.String(40), nullable=False),
+        sa.Column("iteration", sa.Integer, nullable=False),
+        sa.Column("seconds", sa.Double, nullable=False),
+        sa.Column("samples", sa.BigInteger, nullable=False),
+        sa.Column("bellman_residual", sa.Double),
+        sa.Column("policy_value", sa.Double),
+        sa.Column("true_error", sa.Double),
+        sa.PrimaryKeyConstraint("job_id", "iteration", name="pk_iterations"),
+        sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name="fk_iterations_job_id", ondelete="CASCADE"),
+    )
+    op.create_table(
+        "workers",
+        sa.Column("id", sa.String(80), nullable=False),
+        sa.Column("seen_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_workers"),
+    )

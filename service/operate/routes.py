@@ -8,6 +8,7 @@ from prometheus_client import generate_latest
 from pydantic import BaseModel
 
 from service.dependencies import ContextDep
+from service.jobs.metrics import JobMetrics
 
 router = APIRouter(tags=["operate"])
 
@@ -33,6 +34,6 @@ def get_readiness(context: ContextDep) -> Health:
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-def get_metrics() -> str:
+def get_metrics(context: ContextDep) -> str:
     """Queue depth, job times and request times, in Prometheus's text format."""
-    return generate_latest().decode()
+    return (generate_latest() + generate_latest(JobMetrics(context))).decode()

@@ -1,0 +1,64 @@
+"""Reading, cancelling and deleting jobs."""
+
+from __future__ import annotations
+
+from sqlalchemy import or_, select, update
+from sqlalchemy.orm import Session
+
+from kbb.report import Iteration
+from service.context import Context
+from service.database import now
+from service.jobs.changes import announce
+from service.jobs.schemas import Job, JobRequest, ScoreRequest
+from service.jobs.tables import UNFINISHED, IterationRow, JobRow, result_key
+from service.problems import Problem
+
+
+def request_of(row: JobRow) -> JobRequest | ScoreRequest:
+    return JobRequest.model_validate(row.request) if row.kind == "fit" else ScoreRequest.model_validate(row.request)
+
+
+def show(row: JobRow) -> Job:
+    scored = row.kind == "score" and row.status == "succeeded"
+    made = {"request": request_of(row), "result": f"/v1/jobs/{row.id}/result" if scored else None}
+    return Job.model_validate({name: getattr(row, name) for name in Job.model_fields if name not in made} | made)
+
+
+def get_job(context: Context, id: str) -> Job:
+    with context.database.session() as session:
+        return show(JobRow.get(session, id))
+
+
+def iterations_after(session: Session, id: str, after: int = 0, limit: int | None = None) -> list[Iteration]:
+    query = select(IterationRow).where(IterationRow.job_id == id, IterationRow.iteration > after)
+    rows = session.scalars(query.order_by(IterationRow.iteration).limit(limit))
+    return [Iteration.model_validate(row, from_attributes=True) for row in rows]
+
+
+def cancel(session: Session, id: str) -> Job:
+    """The worker sees the new status and kills the job's process. Cancelling twice is harmless."""
+    unfinished = update(JobRow).where(JobRow.id == id, JobRow.status.in_(UNFINISHED))
+    session.execute(unfinished.values(status="cancelled", finished_at=now()))
+    row = JobRow.get(session, id)
+    if row.status != "cancelled":
+        raise Problem(409, "job_ended", f"Job {id} has already {row.status}, so there is nothing to cancel.")
+    announce(session)
+    return show(row)
+
+
+def delete(context: Context, id: str) -> None:
+    """Delete a job with its log and its scored table, which also stops it. Its model stays."""
+    with context.database.session() as session:
+        row = JobRow.hold(session, id)
+        session.delete(row)
+        announce(session)
+    if row.kind == "score":
+        for attempt in range(1, row.attempt + 1):
+            context.storage.delete(result_key(id, attempt))
+
+
+def refuse_if_needed(session: Session, id: str) -> None:
+    """Refuse to delete a dataset, MDP or model that an unfinished job reads. The caller holds its row."""
+    reads_it = or_(JobRow.source == id, JobRow.source_model == id)
+    if job := session.scalar(select(JobRow.id).where(JobRow.status.in_(UNFINISHED), reads_it).limit(1)):
+        raise Problem(409, "in_use", f"Job {job} still needs {id}. Wait for the job to end, or cancel it.")

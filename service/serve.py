@@ -1,0 +1,114 @@
+"""`kbb serve`: the API in this process, and a worker beside it that is started again if it dies."""
+
+from __future__ import annotations
+
+import logging
+import multiprocessing
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from multiprocessing.connection import Connection, wait
+
+import uvicorn
+
+from kbb.errors import InputError
+from service import logs, worker
+from service.settings import Settings
+
+RESTART_SECONDS = 0.5
+READY_SECONDS = 45  # after which the API starts without the worker
+DRAIN_SECONDS = 3  # for open requests, at shutdown
+
+log = logging.getLogger(__name__)
+
+
+def serve(settings: Settings, worker: bool = True, on_ready: Callable[[], object] | None = None) -> None:
+    """Serve until SIGTERM or SIGINT. The port accepts requests only once a job would start without delay."""
+    logs.configure(settings.log_level)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # uvicorn raises it again once it has stopped
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        listener = stack.enter_context(_bind(settings))
+        supervisor = stack.enter_context(closing(Supervisor(settings))) if worker else None
+        # Imported late, so that the worker starts meanwhile.
+        from service.app import create_app
+        from service.context import Context
+
+        Context(settings).migrate()  # the app does too, but a refusal from there is only logged
+        config = uvicorn.Config(
+            create_app(settings),
+            log_config=None,
+            access_log=False,
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=DRAIN_SECONDS,
+        )
+        if supervisor:
+            supervisor.tried.wait(READY_SECONDS)
+        server = _Server(config, on_ready)
+        server.run([listener])
+        if not server.started:
+            sys.exit(1)
+
+
+def _bind(settings: Settings) -> socket.socket:
+    """Take the port before anything else is started."""
+    listener = socket.socket(socket.AF_INET6 if ":" in settings.host else socket.AF_INET)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((settings.host, settings.port))
+    except OSError as error:
+        listener.close()
+        detail = f"Cannot listen on {settings.host}:{settings.port}: {error.strerror}. Choose another --host or --port."
+        raise InputError("cannot_listen", detail) from None
+    return listener
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, on_ready: Callable[[], object] | None) -> None:
+        super().__init__(config)
+        self.on_ready = on_ready
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        if self.started and self.on_ready:
+            self.on_ready()
+
+
+class Supervisor:
+    """Keeps one worker running. The worker stops cleanly when its connection closes, even by this process's death."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.tried = threading.Event()  # set once the first worker is ready, or has died
+        self._settings = settings
+        self._closed, self._close = multiprocessing.Pipe(duplex=False)
+        self._thread = threading.Thread(target=self._supervise, name="supervisor")
+        self._thread.start()
+
+    def close(self) -> None:
+        self._close.close()
+        self._thread.join()
+
+    def _supervise(self) -> None:
+        while True:
+            code = self._run_worker()
+            if wait([self._closed], RESTART_SECONDS):
+                return
+            log.warning("the worker ended with code %s, and is started again", code)
+
+    def _run_worker(self) -> int | None:
+        ours, theirs = multiprocessing.Pipe()
+        process = multiprocessing.get_context("spawn").Process(target=worker.run, args=(self._settings, theirs))
+        with theirs:
+            process.start()
+        with ours:
+            self._await(ours)
+            self.tried.set()
+            self._await(process.sentinel)
+        process.join(10)
+        process.kill()
+        return process.exitcode
+
+    def _await(self, event: Connection | int) -> None:
+        wait([event, self._closed])

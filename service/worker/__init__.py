@@ -1,0 +1,17 @@
+"""The worker, which takes jobs from the queue and runs each in a process of its own."""
+
+from __future__ import annotations
+
+from multiprocessing.connection import Connection
+
+from service.settings import Settings
+from service.worker import child
+
+
+def run(settings: Settings, supervisor: Connection | None = None) -> None:
+    """Work until SIGTERM or SIGINT, or until the supervisor hangs up. It is sent a message once jobs can start."""
+    child.start_fork_server()
+    # Imported late, so that the fork server imports alongside, and so that a job's process needs none of it.
+    from service.worker.main import work
+
+    work(settings, supervisor)

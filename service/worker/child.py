@@ -1,0 +1,106 @@
+"""A task in a process of its own, which can be killed and which takes nothing else down when it dies.
+
+The process is forked from a server that has imported the numerical libraries and has run nothing, so it starts in
+milliseconds, and nothing is prepared while a job needs the cores.
+"""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing import forkserver
+from multiprocessing.connection import Connection
+from typing import Any
+
+import psutil
+
+FORKS = multiprocessing.get_context("forkserver")
+
+ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",  # the solvers spread their rows over threads themselves
+    # An idle OpenMP thread spins for milliseconds, which is ruinous when another job needs its core.
+    "OMP_WAIT_POLICY": "passive",
+    "GOMP_SPINCOUNT": "3000",
+    # A fit makes and drops large arrays. Keeping their memory spares a page fault for each page of each.
+    "MALLOC_TRIM_THRESHOLD_": str(256 * 1024**2),
+    "MALLOC_MMAP_THRESHOLD_": str(256 * 1024**2),
+}
+
+Task = Callable[[Callable[[Any], None]], Any]  # takes the function by which it reports progress
+
+
+@dataclass(frozen=True)
+class Returned:
+    value: Any
+
+
+@dataclass(frozen=True)
+class Raised:
+    error: Exception
+    traceback: str
+
+
+class Died(Exception):
+    """The process ended without an answer."""
+
+
+def start_fork_server() -> None:
+    for name, value in ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+    FORKS.set_forkserver_preload(["service.worker.inside"])
+    forkserver.ensure_running()
+
+
+def await_fork_server() -> None:
+    """Return once its imports are done."""
+    process = FORKS.Process()
+    process.start()
+    process.join()
+
+
+class Child:
+    """The parent's side."""
+
+    def __init__(self, task: Task, threads: int) -> None:
+        self._pipe, theirs = FORKS.Pipe()
+        self._threads = threads
+        self._process = FORKS.Process(target=_main, args=(task, threads, theirs))
+        with theirs:
+            self._process.start()
+
+    def receive(self, seconds: float) -> Any:
+        """The next report, then `Returned` or `Raised`; or None if nothing comes in time."""
+        try:
+            return self._pipe.recv() if self._pipe.poll(seconds) else None
+        except (EOFError, OSError):
+            self._process.join()
+            code = self._process.exitcode or 0
+            raise Died(f"its process ended by {signal.Signals(-code).name if code < 0 else code}") from None
+
+    def set_threads(self, threads: int) -> None:
+        if threads != self._threads:
+            self._threads = threads
+            with suppress(OSError):  # `receive` tells of a death
+                self._pipe.send(threads)
+
+    def memory(self) -> int:
+        """Resident bytes, less those of mapped files, which the system can drop."""
+        try:
+            used = psutil.Process(self._process.pid).memory_info()
+        except psutil.NoSuchProcess:
+            return 0
+        return used.rss - getattr(used, "shared", 0)
+
+    def close(self) -> None:
+        self._pipe.close()
+        self._process.kill()
+
+
+def _main(task: Task, threads: int, pipe: Connection) -> None:
+    from service.worker.inside import main  # the fork server has imported it; the parent need not
+
+    main(task, threads, pipe)

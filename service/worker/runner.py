@@ -1,0 +1,165 @@
+"""Runs attempts: starts the process, holds it to its limits, passes on its progress, and settles how it ended."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+from typing import Any, TypeVar
+
+from kbb.errors import InputError
+from service import logs
+from service.context import Context
+from service.jobs import store, tasks
+from service.jobs.schemas import JobError, JobRequest
+from service.jobs.tables import JobRow, result_key
+from service.problems import DATABASE_AWAY, is_disk_full
+from service.worker.attempt import Attempt, Backlog
+from service.worker.child import Child, Died, Raised, Returned, Task
+
+T = TypeVar("T")
+
+WATCH_SECONDS = 0.05  # between looks at a job's memory
+RECORD_SECONDS = 0.2  # between writes of its progress, each of which also learns of a cancellation
+RETRY_SECONDS = 0.5  # between tries at a database that is away or full
+
+log = logging.getLogger(__name__)
+
+
+class Unwanted(Exception):
+    """The job was cancelled or deleted, or another worker has taken it over."""
+
+
+class ShuttingDown(Exception):
+    pass
+
+
+class Runner:
+    """One for each worker. DBOS calls `run` from as many threads as there are jobs running."""
+
+    def __init__(self, context: Context, worker: str) -> None:
+        self.context, self.worker = context, worker
+        self.stopping = threading.Event()
+        self._computing: set[Run] = set()
+
+    def run(self, job: str, number: int) -> None:
+        logs.job_id.set(job)
+        attempt = Attempt(self.context, job, number, self.worker)
+        if row := _persist(attempt.claim):
+            log.info("job started", extra={"fields": {"attempt": number, "worker": self.worker}})
+            Run(self, attempt).settle(row)
+
+    @contextmanager
+    def sharing_cores(self, run: Run) -> Iterator[None]:
+        self._computing.add(run)
+        try:
+            yield
+        finally:
+            self._computing.remove(run)
+
+    @property
+    def threads_each(self) -> int:
+        return max(1, self.context.settings.cores // len(self._computing))
+
+
+class Run:
+    def __init__(self, runner: Runner, attempt: Attempt) -> None:
+        self.runner, self.attempt, self.backlog = runner, attempt, Backlog()
+        self.context, self.settings = runner.context, runner.context.settings
+
+    def settle(self, row: JobRow) -> None:
+        """Bad input and a passed limit would only happen again. Anything else is worth another try."""
+        try:
+            self._execute(row)
+            log.info("job succeeded")
+        except Unwanted:
+            log.info("job dropped: it was cancelled, deleted or taken over")
+        except ShuttingDown:
+            _persist(self.attempt.give_up, self.backlog, "shutdown")
+        except Exception as error:
+            if failure := _failure(error):
+                _persist(self.attempt.fail, self.backlog, failure)
+                log.info("job failed", extra={"fields": {"code": failure.code}})
+            else:
+                log.exception("job crashed")
+                cause = str(error) if isinstance(error, Died) else f"it raised {type(error).__name__}"
+                _persist(self.attempt.give_up, self.backlog, "crash", cause)
+
+    def _execute(self, row: JobRow) -> None:
+        request = store.request_of(row)
+        inputs = _persist(tasks.Inputs.of, self.context, request)
+        if isinstance(request, JobRequest):
+            fitted = self._compute(partial(tasks.fit, inputs, request))
+            if not _persist(self.attempt.succeed, self.backlog, fitted):
+                raise Unwanted
+            return
+        storage, key = self.context.storage, result_key(row.id, row.attempt)
+        with storage.scratch() as folder:
+            self._compute(partial(tasks.score, inputs, request, folder / "result"))
+            storage.put(folder / "result", key)
+        if not _persist(self.attempt.succeed, self.backlog, None):
+            storage.delete(key)
+            raise Unwanted
+
+    def _compute(self, task: Task) -> Any:
+        with self.runner.sharing_cores(self), closing(Child(task, self.runner.threads_each)) as child:
+            started = watched = recorded = time.monotonic()
+            while not isinstance(message := child.receive(WATCH_SECONDS), Returned):
+                if isinstance(message, Raised):
+                    message.error.add_note(message.traceback)
+                    raise message.error
+                if message is not None:
+                    self.backlog.add(message)
+                if (now := time.monotonic()) - watched >= WATCH_SECONDS:
+                    watched = now
+                    self._watch(child, now - started)
+                if now - recorded >= RECORD_SECONDS:
+                    self._record()
+                    recorded = time.monotonic()
+            return message.value
+
+    def _watch(self, child: Child, seconds: float) -> None:
+        if self.runner.stopping.is_set():
+            raise ShuttingDown
+        if child.memory() > (limit := self.settings.max_job_memory_bytes):
+            raise InputError(
+                "memory_limit",
+                f"The job passed its memory limit of {limit:,} bytes. "
+                "Use fewer rows or columns, or raise KBB_MAX_JOB_MEMORY_BYTES.",
+            )
+        if seconds > self.settings.max_job_seconds:
+            raise InputError(
+                "time_limit",
+                f"The job passed its time limit of {self.settings.max_job_seconds:g} seconds. "
+                "Use fewer rows or iterations, or raise KBB_MAX_JOB_SECONDS.",
+            )
+        child.set_threads(self.runner.threads_each)
+
+    def _record(self) -> None:
+        with suppress(*DATABASE_AWAY):  # the job goes on, and its progress is written later
+            if not self.attempt.record(self.backlog):
+                raise Unwanted
+            self.backlog = Backlog()
+
+
+def _failure(error: Exception) -> JobError | None:
+    if isinstance(error, InputError):
+        return JobError(code=error.code, detail=error.detail)
+    if isinstance(error, MemoryError):
+        return JobError(code="memory_limit", detail="The machine has too little memory. Use fewer rows or columns.")
+    if is_disk_full(error):
+        return JobError(code="disk_full", detail="The disk is full. Free space and submit the job again.")
+    return None
+
+
+def _persist(function: Callable[..., T], *arguments: Any) -> T:
+    """Call until the database takes it. Finished work is kept through an outage or a full disk."""
+    while True:
+        try:
+            return function(*arguments)
+        except DATABASE_AWAY as error:
+            log.warning("waiting for the database: %s", error)
+            time.sleep(RETRY_SECONDS)
