@@ -1,0 +1,72 @@
+"""Whether a log's states are finite, and their numbering if so."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kbb.arrays import Floats, Ints
+from kbb.transitions import Transitions
+
+ALWAYS_FINITE = 10  # distinct states
+RECURRING_SHARE = 0.9
+STATES_PER_VISIT = 10  # among k states, "often" is k / 10 times: the more states, the more a smooth fit can pool
+
+
+@dataclass(frozen=True)
+class FiniteStates:
+    """The k distinct states that the transitions use, in the order of their fingerprints."""
+
+    rows: Floats  # (k, d)
+    code: Ints  # (m,) each of the data's states as an index into `rows`, and k for one that no transition uses
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+
+def is_finite(data: Transitions) -> bool:
+    """Whether the state is one categorical column, or has few distinct values that nearly all recur often."""
+    if is_label(data.levels):
+        return True
+    if _plainly_too_many(data):
+        return False
+    states = number_states(data)
+    visits = np.bincount(states.code[data.here], minlength=len(states))
+    return len(states) <= ALWAYS_FINITE or bool(np.mean(visits >= len(states) / STATES_PER_VISIT) >= RECURRING_SHARE)
+
+
+def is_label(levels: Ints) -> bool:
+    """Whether the state is a single categorical column."""
+    return len(levels) == 1 and bool(levels[0] > 0)
+
+
+def number_states(data: Transitions) -> FiniteStates:
+    used = np.zeros(len(data.states), bool)
+    used[data.here] = used[data.after[data.discount > 0]] = used[data.start] = True
+    keys = fingerprints(data.states)
+    distinct = np.unique(keys[used])
+    code = np.searchsorted(distinct, keys).clip(max=len(distinct) - 1)
+    code[distinct[code] != keys] = len(distinct)
+    example = np.zeros(len(distinct) + 1, np.intp)
+    example[code] = np.arange(len(code))
+    return FiniteStates(data.states[example[:-1]], code)
+
+
+def fingerprints(states: Floats) -> NDArray[np.uint64]:
+    """(k,) 64-bit hashes of encoded states, which sort far faster than the rows would. All NaNs hash alike."""
+    hashes = np.zeros(len(states), np.uint64)
+    for column in np.asarray(states, np.float32).T:
+        bits = np.where(np.isnan(column), np.float32(np.inf), column + np.float32(0)).view(np.uint32)  # -0 + 0 is 0
+        hashes = (hashes ^ bits) * np.uint64(0x9E3779B97F4A7C15)
+        hashes ^= hashes >> np.uint64(32)
+    return hashes
+
+
+def _plainly_too_many(data: Transitions) -> bool:
+    """Whether a small sample already has more distinct states than could all recur often."""
+    most = max(ALWAYS_FINITE, math.isqrt(int(STATES_PER_VISIT * len(data) / RECURRING_SHARE)) + 1)
+    sample = data.here[:: max(1, len(data) // (4 * most))]
+    return len(np.unique(fingerprints(data.states[sample]))) > most

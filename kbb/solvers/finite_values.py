@@ -1,0 +1,81 @@
+"""Value functions and policies that are tables, with a row for each state."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kbb.arrays import Flags, Floats, Ints
+from kbb.parts import part
+from kbb.solvers.finite_states import fingerprints, is_label
+
+DISTANCES_AT_ONCE = 1_000_000
+
+
+@part("finite_index")
+@dataclass(frozen=True)
+class StateIndex:
+    """Finds states among k known ones. Tables have one more row, for the log's average state."""
+
+    rows: Floats  # (k, d) in the order of their fingerprints
+    levels: Ints  # (d,)
+
+    @cached_property
+    def _keys(self) -> NDArray[np.uint64]:
+        return fingerprints(self.rows)
+
+    def find(self, states: Floats) -> Ints:
+        """Each state's row. A new label gets the average state's, and any other new state its nearest neighbour's."""
+        keys = fingerprints(states)
+        found = np.searchsorted(self._keys, keys).clip(max=len(self.rows) - 1)
+        new = np.flatnonzero(self._keys[found] != keys)
+        if is_label(self.levels):
+            found[new] = len(self.rows)
+        elif len(new):
+            for chunk in np.array_split(new, 1 + len(new) * self.rows.size // DISTANCES_AT_ONCE):
+                found[chunk] = self._nearest(states[chunk])
+        return found
+
+    def _nearest(self, states: Floats) -> Ints:
+        """Another category, or a missing value, is as far away as one standard deviation."""
+        gaps = states[:, None].astype(float) - self.rows
+        squares = np.where(self.levels > 0, gaps != 0, np.nan_to_num(gaps, nan=1.0) ** 2)
+        return squares.sum(axis=2).argmin(axis=1)
+
+
+@part("finite_values")
+@dataclass(frozen=True)
+class TableValues:
+    """Q by state, with a variance in two parts: each action's own, and what the states that follow add."""
+
+    index: StateIndex
+    table: Floats  # (k + 1, n_actions)
+    own_variance: Floats  # (k + 1, n_actions) independent between actions
+    onward_variance: Floats  # (k + 1,) under the policy that was evaluated
+
+    def q(self, states: Floats) -> Floats:
+        return self.table[self.index.find(states)]
+
+    def std_errors(self, states: Floats, probabilities: Floats) -> Floats:
+        rows = self.index.find(states)
+        return np.sqrt((probabilities**2 * self.own_variance[rows]).sum(axis=1) + self.onward_variance[rows])
+
+
+@part("finite_chooser")
+@dataclass(frozen=True)
+class TableChooser:
+    """Takes the allowed action that its state ranks highest."""
+
+    index: StateIndex
+    preference: Floats  # (k + 1, n_actions)
+
+    def choose(self, states: Floats, allowed: Flags | None) -> Ints:
+        return best_allowed(self.preference[self.index.find(states)], allowed)
+
+
+def best_allowed(preference: Floats, allowed: Flags | None) -> Ints:
+    """(k,) the most preferred of each row's allowed actions."""
+    return (preference if allowed is None else np.where(allowed, preference, -np.inf)).argmax(axis=1)

@@ -1,0 +1,1 @@
+"""How far to trust a fit: its interval, and the checks that become warnings."""

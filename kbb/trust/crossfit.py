@@ -1,0 +1,49 @@
+"""The value of a learned policy, from episodes that did not choose it.
+
+A search picks the actions whose rows were lucky, so its own estimate is too high. Here each half of the groups
+chooses a policy and the other half evaluates it. Those policies had half the data, so the estimate errs, if at all,
+below the value of the policy that is fitted on every row.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Protocol
+
+import numpy as np
+
+from kbb.result import Chooser, Log, Result
+from kbb.transitions import Transitions
+from kbb.trust.intervals import Estimate, policy_estimate
+
+FEWEST_ROWS = 100
+
+
+class Solver(Protocol):
+    """Evaluates the policy that `data` asks about, or searches for the best one."""
+
+    def solve(self, data: Transitions, log: Log) -> Result: ...
+
+    def optimise(self, data: Transitions, log: Log) -> Result: ...
+
+
+def following(data: Transitions, chooser: Chooser | None) -> Transitions:
+    """The same rows, asking for the value of a learned policy."""
+    assert chooser is not None
+    choices = chooser.choose(data.states, data.allowed)
+    return replace(data, target=np.eye(data.n_actions, dtype=np.float32)[choices])
+
+
+def cross_fit(data: Transitions, solver: Solver) -> Estimate | None:
+    """None where the log is too small to halve."""
+    if len(data) < FEWEST_ROWS:
+        return None
+    odd = data.group % 2 == 1
+    halves = data.subset(odd), data.subset(~odd)
+    estimates = []
+    for rows, judge, teacher in ((odd, *halves), (~odd, *halves[::-1])):
+        question = following(judge, solver.optimise(teacher, Log()).chooser)
+        result = solver.solve(question, Log())
+        estimates.append(policy_estimate(question, result, data.group[rows], data.group[-1] + 1))
+    one, other = estimates
+    return Estimate((one.value + other.value) / 2, (one.errors + other.errors) / 2, (one.slack + other.slack) / 2)
