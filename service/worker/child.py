@@ -79,7 +79,8 @@ class Child:
         except (EOFError, OSError):
             self._process.join()
             code = self._process.exitcode or 0
-            raise Died(f"its process ended by {signal.Signals(-code).name if code < 0 else code}") from None
+            how = f"signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"code {code}"
+            raise Died(f"its process ended with {how}") from None
 
     def set_threads(self, threads: int) -> None:
         if threads != self._threads:

@@ -17,13 +17,17 @@ import kbb
 from kbb import threads
 from service.worker.child import Raised, Returned, Task
 
-for module in pkgutil.walk_packages(kbb.__path__, "kbb."):  # it imports its solvers on first use
-    importlib.import_module(module.name)
-importlib.import_module("xgboost")
-importlib.import_module("service.jobs.tasks")
-importlib.import_module("service.offload")  # teaches pickle the library's errors
-importlib.import_module("service.cli")  # multiprocessing runs the main script's imports again in each process
+PRELOADED = [
+    "xgboost",
+    *(module.name for module in pkgutil.walk_packages(kbb.__path__, "kbb.")),  # solvers are imported on first use
+    "service.jobs.tasks",
+    "service.offload",  # teaches pickle the library's errors
+    "service.cli",  # multiprocessing runs the main script's imports again in each process
+]
 
+for name in PRELOADED:
+    with suppress(ImportError):  # only a job that needs it should fail
+        importlib.import_module(name)
 threads.budget()  # finds the libraries' thread pools, once
 gc.freeze()  # or each job's first collection would copy every page that it shares with the fork server
 
