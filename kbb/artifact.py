@@ -24,7 +24,14 @@ MANIFEST = "model.json"
 DTYPES = {"|b1", "|i1", "|u1", "<i2", "<u2", "<i4", "<u4", "<i8", "<u8", "<f4", "<f8"}
 
 # Importing these registers every part.
-PART_MODULES = ["kbb.predictor", "kbb.solvers.finite_values"]
+PART_MODULES = [
+    "kbb.data.encoding",
+    "kbb.mdp.parts",
+    "kbb.solvers.textbook_values",
+    "kbb.predictor",
+    "kbb.solvers.choosers",
+    "kbb.solvers.finite_values",
+]
 
 
 def not_a_model(reason: object) -> InputError:

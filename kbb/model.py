@@ -13,7 +13,6 @@ import pyarrow as pa
 from kbb import artifact
 from kbb.arrays import Floats
 from kbb.data.encoding import Encoding, Feature
-from kbb.data.sources import Records, Rows, Source
 from kbb.data.usage import Usage
 from kbb.errors import InputError
 from kbb.policies import Control, Learned, Rule
@@ -22,6 +21,7 @@ from kbb.profiles import Profile, profile_of
 from kbb.question import Question
 from kbb.report import Findings, Interval, Iteration
 from kbb.result import Result
+from kbb.sources import Records, Rows, Source
 from kbb.summary import ModelSummary, StateColumn
 from kbb.support import Support
 from kbb.tables import Table, read

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from kbb.arrays import Flags, Floats, Ints
-from kbb.data.encoding import Encoding
-from kbb.data.sources import Source, refuse_any
 from kbb.errors import InputError
 from kbb.lookup import RowIndex
 from kbb.parts import part
 from kbb.question import PROBABILITY_SLACK
 from kbb.result import Chooser, ValueFunction
+from kbb.sources import Source, refuse_any
+
+if TYPE_CHECKING:
+    from kbb.data.encoding import Encoding
 
 
 class Rule(Protocol):

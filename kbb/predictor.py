@@ -4,18 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from kbb.arrays import Flags, Floats
-from kbb.data.encoding import Encoding
-from kbb.data.sources import Source
 from kbb.errors import InputError
 from kbb.parts import part
 from kbb.policies import Borrowed, Control, LargestQ, Learned, Rule, StateTable
 from kbb.result import Chooser, ValueFunction
+from kbb.sources import Source
 from kbb.support import Support
+
+if TYPE_CHECKING:
+    from kbb.data.encoding import Encoding
 
 EXTRAS = frozenset({"actions", "q", "std_errors"})
 

@@ -19,7 +19,7 @@ from kbb.parts import part
 ANCHORS = 96
 CLOUD_ROWS = 4000
 FEWEST_CLOUD_ROWS = 100
-FEWEST_VALUES = 5  # a column with fewer is a set of labels in all but name, and its range says enough
+FEWEST_VALUES = 5
 SMALLEST_RADIUS = 0.6
 
 
@@ -124,11 +124,7 @@ def _ranges(states: Floats, rows: Ints) -> tuple[Floats, Floats, Flags]:
 
 def _fit_cloud(sample: Floats, levels: Ints) -> Cloud | None:
     """Anchors come from half of the sample. The other half shows how far from them a typical state may lie."""
-    varied = [
-        j
-        for j in np.flatnonzero(levels == 0)
-        if np.isnan(sample[:, j]).mean() < 0.5 and len(np.unique(sample[:, j])) >= FEWEST_VALUES
-    ]
+    varied = [j for j in np.flatnonzero(levels == 0) if _is_varied(sample[:, j])]
     sample = sample[~np.isnan(sample[:, varied]).any(axis=1)]
     if not varied or len(sample) < max(FEWEST_CLOUD_ROWS, 4 * len(varied)):
         return None
@@ -138,6 +134,12 @@ def _fit_cloud(sample: Floats, levels: Ints) -> Cloud | None:
     squares = Cloud(np.array(varied), whitening, anchors, 0.0).squared_distances(trial)
     radius = 1.3 * np.sqrt(max(0.0, np.quantile(squares, 0.999)))
     return Cloud(np.array(varied), whitening, anchors, max(float(radius), SMALLEST_RADIUS))
+
+
+def _is_varied(column: Floats) -> bool:
+    """A column with few values, or mostly one, has rare cases that a sample would miss. Its range must do."""
+    _, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+    return bool(len(counts) >= FEWEST_VALUES and counts.sum() - counts.max() > len(column) / 2)
 
 
 def _whitening(points: Floats) -> Floats:

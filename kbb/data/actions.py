@@ -8,7 +8,6 @@ import numpy as np
 
 from kbb.arrays import Flags, Floats, Ints
 from kbb.data.encoding import Encoding
-from kbb.data.sources import Records, Rows, Source, refuse_any
 from kbb.errors import InputError
 from kbb.lookup import RowIndex
 from kbb.policies import (
@@ -23,6 +22,7 @@ from kbb.policies import (
 )
 from kbb.predictor import Predictor
 from kbb.question import Columns, ColumnsPolicy, ConstantPolicy, ModelPolicy, Policy, TablePolicy, UniformPolicy
+from kbb.sources import Records, Rows, Source, refuse_any
 from kbb.tables import label
 from kbb.transitions import Transitions
 

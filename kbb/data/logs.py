@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from kbb.arrays import Flags, Floats, Ints
-from kbb.data.sources import Rows, refuse_any
 from kbb.data.steps import (
     Notes,
     Steps,
@@ -19,6 +18,7 @@ from kbb.data.steps import (
 )
 from kbb.errors import InputError
 from kbb.question import Columns
+from kbb.sources import Rows, refuse_any
 from kbb.tables import Table
 
 GAP = 1.5  # times the usual step, which leaves room for months of unequal length

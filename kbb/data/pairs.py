@@ -11,10 +11,10 @@ import numpy as np
 from kbb.arrays import Flags, Floats, Ints
 from kbb.data.header import Header
 from kbb.data.roles import as_list
-from kbb.data.sources import Rows, refuse_any
 from kbb.data.steps import Notes, Steps, episode_ids, flags_of, in_episode_order, in_terminal_state, opens_run
 from kbb.errors import InputError
 from kbb.question import Columns
+from kbb.sources import Rows, refuse_any
 from kbb.tables import Table
 
 

@@ -15,7 +15,6 @@ from kbb.data.logs import log_steps, terminal_row_of
 from kbb.data.pairs import pair_steps
 from kbb.data.resolution import resolve
 from kbb.data.roles import as_list
-from kbb.data.sources import Rows, refuse_any
 from kbb.data.states import ending_labels, with_label_state
 from kbb.data.steps import Notes, Steps, flags_of
 from kbb.data.usage import Usage
@@ -23,6 +22,7 @@ from kbb.errors import InputError
 from kbb.policies import Control, Permissions, Rule
 from kbb.predictor import Predictor
 from kbb.question import Columns, ColumnsPolicy, ModelPolicy, Question
+from kbb.sources import Rows, refuse_any
 from kbb.tables import Table
 from kbb.transitions import Transitions
 
@@ -73,7 +73,9 @@ def prepare(table: Table, question: Question, policy_model: Model | None = None)
     prepared = Prepared(data, encoding, question.model_copy(update={"columns": columns}), usage)
     if question.policy and question.policy.kind != "logged":
         prepared = _with_policy(prepared, steps, earlier, notes)
-    usage.unused, usage.warnings = notes.unused, notes.warnings
+    labelled = [*(columns.categorical or []), *(as_list(columns.action) if prepared.encoding.actions else [])]
+    slips = [warning for name in labelled if (warning := table.info.column(name).warning)]
+    usage.unused, usage.warnings = notes.unused, notes.warnings + slips
     prepared = replace(prepared, endings=ending_labels(table, steps, columns, features[0]))
     return prepared if weight.all() else _only(prepared, weight > 0)
 

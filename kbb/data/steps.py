@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 
 from kbb.arrays import Flags, Floats, Ints
 from kbb.data.conventions import CLOCKS
-from kbb.data.sources import Rows, ranked_labels, refuse_any
 from kbb.data.usage import UnusedRows
 from kbb.errors import InputError
 from kbb.question import Columns
+from kbb.sources import Rows, ranked_labels, refuse_any
 from kbb.tables import Table, label, name_key
 
 EXAMPLES = 5

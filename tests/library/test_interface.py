@@ -1,0 +1,69 @@
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pytest
+
+import kbb
+from kbb.plots import convergence_svg
+from tests.library.conftest import SUBSCRIBERS
+
+
+def estimate(data):
+    return kbb.evaluate(data, 0.95, **SUBSCRIBERS).policy_value.estimate
+
+
+def test_a_file_gives_the_same_numbers(lifetime_value, subscribers, tmp_path):
+    pyarrow.csv.write_csv(subscribers, tmp_path / "log.csv")
+    assert estimate(tmp_path / "log.csv") == lifetime_value.policy_value.estimate
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_a_frame_gives_the_same_numbers(lifetime_value, subscribers, library):
+    frame = pytest.importorskip(library).DataFrame(subscribers.to_pydict())
+    assert estimate(frame) == lifetime_value.policy_value.estimate
+    np.testing.assert_array_equal(lifetime_value.predict(frame).values, lifetime_value.predict(subscribers).values)
+
+
+def test_shuffling_and_rescaling_change_only_rounding(lifetime_value, subscribers):
+    table = subscribers.set_column(2, "engagement", pa.array(subscribers["engagement"].to_numpy() * 1000 + 7))
+    table = table.take(np.random.default_rng(0).permutation(len(table)))
+    assert estimate(table) == pytest.approx(lifetime_value.policy_value.estimate, rel=1e-4)
+
+
+def test_a_spec():
+    spec = {"kind": "tabular", "state": ["A"], "next_state": ["A"], "probability": [1], "reward": [1]}
+    model = kbb.load(kbb.evaluate(spec, 0.9, method="exact").to_bytes())
+    assert model.predict({"state": "A"}).values == pytest.approx([10])
+
+
+def test_the_summary_reads_as_text(lifetime_value):
+    text = repr(lifetime_value)
+    assert "Value of the logged policy" in text and "95% interval" in text and "in 300 episodes" in text
+
+
+def test_iterations_are_reported_as_they_happen(two_steps):
+    seen = []
+    assert kbb.evaluate(two_steps, 0.5, on_iteration=seen.append).history == seen != []
+
+
+@pytest.mark.parametrize(
+    ("request_", "named"),
+    [
+        ({"gamma": 1.5}, "gamma"),
+        ({"gamma": 0.5, "rewards": "x"}, "rewards"),
+        ({"gamma": 0.5, "policy": "best"}, "policy"),
+        ({"gamma": 0.5, "method": "lstd", "options": {"rounds": 3}}, "options.rounds"),
+        ({"gamma": 0.5, "policy": {"kind": "table", "probabilities": {"A": {"go": 0.5}}}}, "sum to 0.5"),
+    ],
+)
+def test_a_bad_request_names_its_field(two_steps, request_, named):
+    with pytest.raises(kbb.InputError, match=named):
+        kbb.evaluate(two_steps, **request_)
+
+
+def test_plots_draw_the_log_and_keep_names_as_text(lifetime_value):
+    drawn = lifetime_value.plot().axes[0].lines[0].get_ydata()
+    assert list(drawn) == [row.policy_value for row in lifetime_value.history]
+    assert len(lifetime_value.plot("plan").axes[0].patches) == 3
+    svg = convergence_svg({"--><script>$\\bad$": lifetime_value.history, "empty": []})
+    assert "<svg" in svg and "<script>" not in svg
