@@ -13,6 +13,12 @@ from scipy.sparse import csr_array
 
 from kbb.arrays import Flags, Floats, Ints
 from kbb.mdp.graph import LEAK, row_sums
+from kbb.mdp.linear import EPSILON
+
+
+def net(total: Floats, gross: Floats) -> Floats:
+    """Sums of rewards, with 0 where gains and losses cancel but for rounding: a fair bet earns nothing."""
+    return np.where(np.abs(total) <= 4 * EPSILON * gross, 0.0, total)
 
 
 @dataclass(frozen=True)
@@ -70,7 +76,8 @@ class Bellman:
 
     def mix(self, policy: Floats) -> tuple[csr_array, Floats]:
         """The discounted chain and the rewards of acting with the probabilities in `policy`, (A, S)."""
-        return self.gamma * self.combine(policy), (policy * np.where(self.allowed, self.reward, 0)).sum(axis=0)
+        earned = policy * np.where(self.allowed, self.reward, 0)
+        return self.gamma * self.combine(policy), net(earned.sum(axis=0), np.abs(earned).sum(axis=0))
 
     def combine(self, weights: Floats | Flags) -> csr_array:
         """(S, S) each state's rows of `moves`, added up under `weights`, (A, S)."""

@@ -53,12 +53,18 @@ def finite_policy(problem: Bellman) -> tuple[Ints, Floats]:
     rests = circling(problem, problem.reward == 0)
     actions, distance = head_for(problem, np.where(rests.any(axis=0), rests, problem.ends))
     if np.isinf(distance).any():
-        refuse_endless(problem, actions)
+        refuse_endless(*problem.follow(actions))
     return actions, distance
 
 
-def refuse_endless(problem: Bellman, actions: Ints) -> None:
-    chain, reward = problem.follow(actions)
+def refuse_free_rewards(problem: Bellman) -> None:
+    """Refuse a cycle of actions that never lose and sometimes gain."""
+    gains = circling(problem, problem.reward >= 0) & (problem.reward > 0)
+    if gains.any():
+        raise EndlessReward(int(gains.any(axis=0).argmax()))
+
+
+def refuse_endless(chain: csr_array, reward: Floats) -> None:
     earning = recurrent(chain) * np.abs(reward)
     if earning.any():
         raise EndlessReward(int(earning.argmax()))
@@ -75,5 +81,5 @@ def without_idle_cycles(problem: Bellman, actions: Ints, improved: Ints, slight:
             break
         improved = np.where(circles & slight, actions, improved)
     if circles.any():
-        refuse_endless(problem, improved)
+        refuse_endless(*problem.follow(improved))
     return improved

@@ -22,10 +22,12 @@ START = (
 class SpecLimits(BaseModel):
     """How large a spec may be. Each is checked before memory is spent on it."""
 
-    states: int = Field(5_000_000, ge=1, description="The most states.")
-    pairs: int = Field(50_000_000, ge=1, description="The most states times actions.")
-    entries: int = Field(50_000_000, ge=1, description="The most transition entries.")
-    dimensions: int = Field(100, ge=1, description="The most state or control variables of a continuous system.")
+    states: int = Field(default=5_000_000, ge=1, description="The most states.")
+    pairs: int = Field(default=50_000_000, ge=1, description="The most states times actions.")
+    entries: int = Field(default=50_000_000, ge=1, description="The most transition entries.")
+    dimensions: int = Field(
+        default=100, ge=1, description="The most state or control variables of a continuous system."
+    )
 
 
 class _Strict(BaseModel):
@@ -81,7 +83,9 @@ class CircleSpec(_Family):
 class _System(_Family):
     A: Matrix | None = Field(None, description="The dynamics, d by d. Required if any of the other matrices is given.")
     Sigma: Matrix | None = Field(None, description="The covariance of the noise w, d by d.")
-    noise: float | None = Field(None, gt=0, description="In place of `Sigma`: each noise term's standard deviation.")
+    noise: float | None = Field(
+        None, gt=0, le=1e10, description="In place of `Sigma`: each noise term's standard deviation."
+    )
     dimensions: int | None = Field(None, ge=1, description="d, for a system drawn from `seed`.")
 
 
@@ -108,7 +112,7 @@ class ArchSpec(_System):
     """x' = A x + sqrt(q + x'Qx) w. The reward is the cost x'Rx. By default d is 5."""
 
     kind: Literal["arch"]
-    q: float = Field(0.5, gt=0, description="The noise's variance factor at x = 0.")
+    q: float = Field(0.5, gt=0, le=1e20, description="The noise's variance factor at x = 0.")
     Q: Matrix | None = Field(None, description="How the noise grows with the state, d by d. Comes with `A`.")
     R: Matrix | None = Field(None, description="The cost of the state, d by d; the identity if `A` is given.")
 

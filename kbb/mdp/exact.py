@@ -1,0 +1,95 @@
+"""The methods that use a spec's own probabilities: `exact`, and `vi` (value iteration).
+
+Value iteration's log needs the true values, so those are solved for first. Its distance from them, plus their own
+bound, is then its error bound and its stopping rule, with or without a discount.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+from kbb.mdp.task import Solution, Task, V, relative_error
+from kbb.mdp.trail import Measure, Trail
+from kbb.options import ExactOptions
+from kbb.report import Findings, Interval, Iteration, StopReason
+from kbb.result import Result
+
+OnIteration = Callable[[Iteration], None] | None
+
+DEFAULT = ExactOptions.model_validate({})
+VI_SPACING = 0.01
+EXACT_SPACING = 0.2  # each of these rows holds a value for every state until the end
+NEGLIGIBLE = 1e-6  # an error bound, as a share of the values, that deserves no warning
+
+
+def exact(task: Task[V], options: ExactOptions, on_iteration: OnIteration) -> tuple[Result, Findings]:
+    trail: Trail[V] = Trail(on_iteration, EXACT_SPACING)
+    if options.horizon:
+        following, truth = _backward_induction(task, options.horizon)
+        trail.add(truth.values, 0.0)
+    else:
+        truth = task.solve(options.tolerance, options.rounds, trail)
+        following = truth.values
+    reference = truth if truth.finished else task.solve(options.tolerance, DEFAULT.rounds)
+    trail.publish(_measure(task, reference.values), last=True)
+    return _answer(task, following, reference, options, trail, "solved" if truth.finished else "iteration_limit")
+
+
+def value_iteration(task: Task[V], options: ExactOptions, on_iteration: OnIteration) -> tuple[Result, Findings]:
+    horizon = options.horizon
+    truth = _backward_induction(task, horizon)[1] if horizon else task.solve(options.tolerance / 100, DEFAULT.rounds)
+    close_enough = max(options.tolerance - truth.error_bound, min(truth.error_bound, options.tolerance))
+    trail: Trail[V] = Trail(on_iteration, VI_SPACING)
+    measure, values, done = _measure(task, truth.values), task.first(horizon), False
+    for step in range(1, options.rounds + 1):
+        following, values = values, task.backup(values)
+        change = task.distance(values, following)
+        trail.add(values, change)
+        trail.publish(measure)
+        if done := change == 0 or (step == horizon if horizon else task.distance(values, truth.values) <= close_enough):
+            break
+    trail.publish(measure, last=True)
+    return _answer(task, following, truth, options, trail, "converged" if done else "iteration_limit")
+
+
+def _backward_induction(task: Task[V], horizon: int) -> tuple[V, Solution[V]]:
+    """The values with one step less to go, and those with `horizon` steps."""
+    values, bound = task.first(horizon), 0.0
+    for _ in range(horizon):
+        following, values = values, task.backup(values)
+        bound += task.rounding(values)
+    return following, Solution(values, bound)
+
+
+def _measure(task: Task[V], truth: V) -> Measure[V]:
+    target, weights = task.at_probe(truth), task.probe[1]
+    return lambda values: (task.policy_value(values), relative_error(task.at_probe(values), target, weights))
+
+
+def _answer(
+    task: Task[V], following: V, truth: Solution[V], options: ExactOptions, trail: Trail[V], stop_reason: StopReason
+) -> tuple[Result, Findings]:
+    result, values = task.result(following, settled=stop_reason != "iteration_limit")
+    bound = task.distance(values, truth.values) + truth.error_bound
+    size = task.distance(values, task.first(horizon=1))
+    warnings = []
+    if stop_reason == "iteration_limit":
+        warnings.append(
+            f"The run stopped at its limit of {options.rounds:,} iterations before it converged, and values may be off "
+            f"by {bound:.3g}. Raise `rounds` in the options, or use the method `exact`."
+        )
+    elif bound > max(options.tolerance, NEGLIGIBLE * size):
+        warnings.append(
+            f"Episodes last so many steps that rounding adds up, and values may be off by {bound:.3g}. "
+            "A smaller gamma gives a tighter bound."
+        )
+    margin = bound if math.isfinite(bound) else size
+    findings = Findings(
+        policy_value=Interval(estimate=result.estimate, low=result.estimate - margin, high=result.estimate + margin),
+        stop_reason=stop_reason,
+        warnings=warnings,
+        error_bound=bound if math.isfinite(bound) else None,
+    )
+    return replace(result, stop_reason=stop_reason, history=trail.rows, error_bound=findings.error_bound), findings

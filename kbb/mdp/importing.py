@@ -1,0 +1,144 @@
+"""Finite MDPs from files: a table of entries, or the arrays of Gymnasium, pymdptoolbox or QuantEcon."""
+
+from __future__ import annotations
+
+import os
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from kbb.arrays import Ints
+from kbb.errors import InputError
+from kbb.mdp.base import Mdp, check_size
+from kbb.mdp.building import build
+from kbb.mdp.entries import Entries, assemble, number_labels
+from kbb.mdp.matrices import as_array, from_mdptoolbox, from_quantecon
+from kbb.mdp.specs import SpecLimits
+from kbb.tables import ReadLimits, ReadOptions, Table, ingest, read, read_json, read_npz
+
+COLUMNS = {
+    "state": ("state", "s"),
+    "next_state": ("next_state", "s_next"),
+    "probability": ("probability", "prob", "p"),
+    "reward": ("reward", "r"),
+    "action": ("action", "a"),
+    "terminal": ("terminal", "terminated", "done"),
+}
+OPTIONAL = ("action", "terminal")
+
+
+def import_file(
+    path: str | os.PathLike[str],
+    name: str | None = None,
+    options: ReadOptions | None = None,
+    limits: SpecLimits | None = None,
+    read_limits: ReadLimits | None = None,
+) -> Mdp:
+    """Read the file that its owner called `name`."""
+    path, limits = Path(path), limits or SpecLimits()
+    name = name or path.name
+    if _is_npz(path):
+        return _from_arrays(read_npz(path, read_limits), limits, read_limits)
+    if _is_json_object(path, name) and (mdp := _from_document(read_json(path, read_limits), limits)):
+        return mdp
+    with TemporaryDirectory() as scratch:
+        stored = Path(scratch) / "entries"
+        info = ingest(path, stored, name=name, options=options, limits=read_limits)
+        return _from_table(Table.open(stored, info), limits)
+
+
+def _is_npz(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return any(member.endswith(".npy") for member in archive.namelist())
+    except (zipfile.BadZipFile, NotImplementedError, ValueError):
+        return False
+
+
+def _is_json_object(path: Path, name: str) -> bool:
+    suffix = Path(name).suffix.lower()
+    with path.open("rb") as file:
+        return suffix == ".json" or (file.read(1) == b"{" and suffix not in (".jsonl", ".ndjson"))
+
+
+def _from_document(document: Any, limits: SpecLimits) -> Mdp | None:
+    """The MDP in a JSON document, or None if that may be a table."""
+    if not isinstance(document, dict) or not document:
+        return None
+    if "kind" in document:
+        return build(document, limits)
+    if "state" in document and "start" in document:
+        return build(document | {"kind": "tabular"}, limits)
+    if isinstance(document.get("P"), dict):
+        return build(document | {"kind": "gymnasium"}, limits)
+    first = next(iter(document.values()))
+    if isinstance(first, dict) and isinstance(next(iter(first.values()), []), list):
+        return build({"kind": "gymnasium", "P": document}, limits)
+    return _from_matrices(document, limits)
+
+
+def _from_matrices(arrays: Mapping[str, Any], limits: SpecLimits) -> Mdp | None:
+    if arrays.keys() >= {"P", "R"}:
+        kind, entries = "mdptoolbox", from_mdptoolbox(arrays, limits)
+    elif arrays.keys() >= {"Q", "R"}:
+        kind, entries = "quantecon", from_quantecon(arrays, limits)
+    else:
+        return None
+    gamma = None if arrays.get("beta") is None else float(as_array("beta", arrays["beta"], ()))
+    return assemble(entries, kind, limits, _start(arrays), gamma if gamma is not None and 0 <= gamma <= 1 else None)
+
+
+def _from_arrays(arrays: dict[str, np.ndarray], limits: SpecLimits, read_limits: ReadLimits | None) -> Mdp:
+    if mdp := _from_matrices(arrays, limits):
+        return mdp
+    columns = {name: array for name, array in arrays.items() if any(name in names for names in COLUMNS.values())}
+    if "state" not in columns and "s" not in columns:
+        raise _not_an_mdp("state", list(arrays))
+    return _from_table(read(columns, limits=read_limits), limits, _start(arrays))
+
+
+def _start(arrays: Mapping[str, Any]) -> list[float] | None:
+    name = next((name for name in ("start", "d0") if name in arrays), None)
+    return None if name is None else as_array(name, arrays[name], ("S",)).tolist()
+
+
+def _from_table(table: Table, limits: SpecLimits, start: list[float] | None = None) -> Mdp:
+    check_size(limits, entries=table.rows)
+    found = {
+        role: name for role, names in COLUMNS.items() if (name := next(filter(None, map(table.find, names)), None))
+    }
+    if missing := [role for role in COLUMNS if role not in found and role not in OPTIONAL]:
+        raise _not_an_mdp(missing[0], table.names)
+    states, (state, next_state) = _codes(table, found["state"], found["next_state"])
+    actions, (action,) = _codes(table, found["action"]) if "action" in found else ([], [np.zeros_like(state)])
+    terminal = table.flags(found["terminal"]) if "terminal" in found else np.zeros(table.rows, bool)
+    probability, reward = table.numbers(found["probability"]), table.numbers(found["reward"])
+    entries = Entries(states, actions, state, action, next_state, probability, reward, terminal, table.row_name)
+    mdp = assemble(entries, "tabular", limits, start)
+    if unused := [name for name in table.names if name not in found.values()]:
+        mdp.info.warnings.append(f"These columns are not used: {unused[:20]}. The known ones are {list(COLUMNS)}.")
+    return mdp
+
+
+def _codes(table: Table, *names: str) -> tuple[list[str], list[Ints]]:
+    columns = [table.labels(name).dictionary_encode() for name in names]
+    for name, column in zip(names, columns, strict=True):
+        if column.null_count:
+            row = table.row_name(int(np.argmax(column.is_null())))
+            raise InputError(
+                "missing_label", f"Column {name!r} is empty in {row}. Give a label; an ending needs one too."
+            )
+    labels, codes = number_labels(*(column.dictionary.to_pylist() for column in columns))
+    return labels, [code[column.indices.to_numpy()] for code, column in zip(codes, columns, strict=True)]
+
+
+def _not_an_mdp(missing: str, names: list[str]) -> InputError:
+    return InputError(
+        "not_an_mdp",
+        f"The file has no {missing!r}; it has {names[:20]}. Give a table with the columns state, next_state, "
+        "probability and reward; a Gymnasium `P`; pymdptoolbox's `P` and `R`; or QuantEcon's `R` and `Q`.",
+    )

@@ -1,0 +1,141 @@
+"""From a spec and a question to a model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from kbb.errors import InputError, LimitError
+from kbb.mdp.base import Mdp
+from kbb.mdp.chain import EndlessReward
+from kbb.mdp.exact import OnIteration, exact, value_iteration
+from kbb.mdp.finite import FiniteMdp
+from kbb.mdp.finite_task import FiniteTask
+from kbb.mdp.graph import LEAK
+from kbb.mdp.policy import check_kind, policy_table
+from kbb.mdp.system import QuadraticSystem
+from kbb.mdp.system_task import SystemTask
+from kbb.mdp.task import Task
+from kbb.model import Model
+from kbb.options import ExactOptions, SampledOptions
+from kbb.question import LoggedPolicy, OptimalPolicy, Question
+
+SAMPLES_PER_PAIR = 20
+MOST_SAMPLES = 10_000_000
+MOST_TEXTBOOK_CELLS = 200_000_000  # of LSTD's features: samples times rounds
+TEXTBOOK_ROUNDS = 30
+PROFILE_STATES = 5000
+
+
+def check(mdp: Mdp, question: Question, policy_model: Model | None = None) -> Question:
+    """Raise whatever can be known without solving. Returns the question with every default filled in."""
+    return _prepare(mdp, question, policy_model)[0]
+
+
+def solve(
+    mdp: Mdp, question: Question, *, policy_model: Model | None = None, on_iteration: OnIteration = None
+) -> Model:
+    """Answer the question. `policy_model` is the model that a `model` policy names."""
+    question, task = _prepare(mdp, question, policy_model)
+    encoding, rule = task.encoding, task.rule
+    with naming_endless(mdp):
+        if isinstance(question.options, ExactOptions):
+            method = exact if question.method == "exact" else value_iteration
+            result, findings = method(task, question.options, on_iteration)
+        else:
+            from kbb.mdp import sampled  # only these methods need the learners, which are slow to import
+
+            if _is_textbook(question):
+                result, findings = sampled.fit_textbook(task, question, on_iteration)
+                encoding, rule = replace(encoding, actions=[]), None
+            else:
+                result, findings = sampled.fit(task, question, on_iteration)
+    findings.warnings[:0] = mdp.info.warnings
+    states, shown = task.probe[0], slice(None, None, 1 + len(task.probe[0]) // PROFILE_STATES)
+    sample = states[shown], np.asarray(task.estimates(result.value))[shown]
+    return Model.build(question, encoding, result, findings, policy=rule, sample=sample)
+
+
+@contextmanager
+def naming_endless(mdp: Mdp) -> Iterator[None]:
+    try:
+        yield
+    except EndlessReward as endless:
+        assert isinstance(mdp, FiniteMdp)
+        raise InputError(
+            "endless_reward",
+            f"State {mdp.states[endless.state]!r} earns rewards for ever, so at gamma 1 it has no finite value. Use a "
+            "gamma below 1, set `horizon` in the options of `exact`, or mark the entries that end an episode as "
+            "terminal.",
+        ) from None
+
+
+def _prepare(mdp: Mdp, question: Question, policy_model: Model | None) -> tuple[Question, Task[Any]]:
+    if named := question.columns.model_dump(exclude_defaults=True):
+        raise InputError("bad_columns", f"`columns.{next(iter(named))}` is for a dataset. For a spec, leave it out.")
+    policy = question.policy or (OptimalPolicy() if len(mdp.info.actions) > 1 else LoggedPolicy())
+    check_kind(mdp, policy)
+    question = question.model_copy(update={"policy": policy})
+    if isinstance(question.options, SampledOptions):
+        question.options = _sampling_options(mdp, question, question.options)
+    endless = question.gamma >= 1 - LEAK and not getattr(question.options, "horizon", None)
+
+    if isinstance(mdp, QuadraticSystem):
+        if endless:
+            raise InputError(
+                "endless_reward",
+                "This system never ends, so at gamma 1 it has no finite value. Use a gamma below 1, or set `horizon` "
+                "in the options of `exact`.",
+            )
+        return question, SystemTask(mdp, question.gamma, scaled=isinstance(question.options, SampledOptions))
+
+    assert isinstance(mdp, FiniteMdp)
+    if isinstance(policy, OptimalPolicy):
+        task = FiniteTask(mdp, question.gamma, None if mdp.info.actions else mdp.allowed.astype(float))
+    else:
+        task = FiniteTask(mdp, question.gamma, policy_table(mdp, policy, policy_model))
+    if endless:
+        with naming_endless(mdp):
+            task.refuse_endless()
+    return question, task
+
+
+def _is_textbook(question: Question) -> bool:
+    return getattr(question.options, "textbook", False)
+
+
+def _sampling_options(mdp: Mdp, question: Question, options: SampledOptions) -> Any:
+    """The options, with the defaults that suit a spec. No logged policy is there to be cautious about leaving."""
+    pairs = int(mdp.allowed.sum()) if isinstance(mdp, FiniteMdp) else 0
+    defaults = {"cautious": False, "samples": min(max(options.samples, SAMPLES_PER_PAIR * pairs), MOST_SAMPLES)}
+    if _is_textbook(question):
+        defaults["rounds"] = TEXTBOOK_ROUNDS
+    options = options.model_copy(update={key: defaults[key] for key in defaults.keys() - options.model_fields_set})
+    if _is_textbook(question):
+        _check_textbook(mdp, question, options)
+    elif options.samples < pairs:
+        raise InputError(
+            "too_few_samples",
+            f"`samples` is {options.samples:,}, too few to try each of the spec's {pairs:,} state-action pairs. "
+            "Raise it, or use the method `exact`.",
+        )
+    return options
+
+
+def _check_textbook(mdp: Mdp, question: Question, options: Any) -> None:
+    if isinstance(question.policy, OptimalPolicy) and mdp.info.actions:
+        raise InputError(
+            "bad_policy", "`textbook` evaluates a given policy. Set `policy` to `uniform`, `constant` or `table`."
+        )
+    if not options.rounds:
+        raise InputError("bad_options", "`textbook` starts from zero, so `rounds` must be at least 1.")
+    if (cells := options.samples * options.rounds) > MOST_TEXTBOOK_CELLS:
+        raise LimitError(
+            "too_large",
+            f"With `textbook`, `samples` times `rounds` is {cells:,}, and the limit is {MOST_TEXTBOOK_CELLS:,}. "
+            "Lower one of them.",
+        )
