@@ -23,6 +23,7 @@ FLAG_WORDS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _TRUE = ("true", "yes", "t", "y", "wahr", "ja", "vrai", "oui", "verdadero", "sí")
 _FALSE = ("false", "no", "f", "n", "falsch", "nein", "faux", "non", "falso")
 
+_PADDING = " \t\r\n\v\f\0\xa0\u2002\u2003\u2009\u200b\u202f\u3000\ufeff"
 _CURRENCY = "[$€£¥₹]"
 _WHOLE_WITH_POINT = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
 _SCIENTIFIC = re.compile(r"-?[0-9](\.[0-9]+)?[eE][-+][0-9]{1,3}")
@@ -35,7 +36,7 @@ def label(value: object) -> str:
         return "true" if value else "false"
     if isinstance(value, float | np.floating):
         return str(int(value)) if float(value).is_integer() else repr(float(str(value)))
-    text = unicodedata.normalize("NFC", str(value)).replace("\xa0", " ").strip()
+    text = unicodedata.normalize("NFC", str(value)).replace("\xa0", " ").strip(_PADDING)
     if whole := _WHOLE_WITH_POINT.fullmatch(text):
         return "0" if whole[1] == "-0" else whole[1]
     if _SCIENTIFIC.fullmatch(text):
@@ -61,7 +62,7 @@ def number(value: Any) -> float:
 def tidy(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """Text without the spaces around it, and null where nothing is left."""
     if any(_may_hold_spaces(chunk) for chunk in cells.chunks):
-        cells = pc.utf8_trim_whitespace(cells)
+        cells = pc.utf8_trim(cells, _PADDING)
     if pc.min(pc.binary_length(cells)).as_py() == 0:
         cells = pc.if_else(pc.equal(cells, ""), None, cells)
     return cells

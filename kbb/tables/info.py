@@ -34,6 +34,7 @@ class ColumnInfo(BaseModel):
     decimal: DecimalMark | None = Field(None, description="The decimal mark, where numbers are written as text.")
     date_order: DateOrder | None = Field(None, description="The order of day and month, where it matters.")
     problem: str | None = Field(None, description="Why its values cannot be used as they are, and the remedy.")
+    warning: str | None = Field(None, description="What looks like a slip among its labels.")
 
 
 class Parsing(BaseModel):

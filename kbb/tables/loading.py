@@ -1,10 +1,8 @@
 """From a file or a frame to a `Table`: in memory with `read`, or streamed into one stored file with `ingest`."""
 
-import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,17 +12,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from kbb.errors import InputError
-from kbb.tables.info import LINE, ColumnInfo, Hints, TableInfo
+from kbb.tables.conventions import describe
+from kbb.tables.info import LINE, Hints, TableInfo
 from kbb.tables.nesting import Expander
 from kbb.tables.options import ReadLimits, ReadOptions
+from kbb.tables.preview import preview
 from kbb.tables.readers.frames import read_frame
 from kbb.tables.readers.source import Source, Upload
 from kbb.tables.storage import write_stored
-from kbb.tables.survey import Survey, describe
+from kbb.tables.survey import Survey
 from kbb.tables.table import Table
-
-PREVIEW_ROWS = 10
-_PREVIEW_CHARACTERS = 200
 
 
 def read(source: Any, options: ReadOptions | None = None, limits: ReadLimits | None = None) -> Table:
@@ -123,9 +120,11 @@ class _Pass:
             if column.group in expander.misfits:
                 index, how = expander.misfits[column.group]
                 column.problem = f"Column {column.group!r}, {table.row_name(index)}, has {how}. Correct that row."
-        parsing.notes += dict.fromkeys(column.problem for column in info.columns if column.problem)
+        parsing.notes += dict.fromkeys(
+            note for column in info.columns for note in (column.problem, column.warning) if note
+        )
         info.hints = {role: _resolve(info, role, named) for role, named in self.source.hints.items()}
-        info.preview = _preview(next(table.slices(PREVIEW_ROWS)))
+        info.preview = preview(table)
         return info
 
 
@@ -133,27 +132,3 @@ def _resolve(info: TableInfo, role: str, named: str | list[str]) -> str | list[s
     """A reader names its columns as they were before lists and objects were expanded."""
     names = [name for each in ([named] if isinstance(named, str) else named) for name in info.expand(each)]
     return names[0] if len(names) == 1 and role not in ("state", "next_state", "categorical") else names
-
-
-def _preview(head: Table) -> list[dict[str, Any]]:
-    columns = [_shown(head, column) for column in head.info.columns]
-    return [dict(zip(head.names, row, strict=True)) for row in zip(*columns, strict=True)]
-
-
-def _shown(head: Table, column: ColumnInfo) -> Iterable[Any]:
-    """Numbers and flags as they were understood; anything else, and cells that were not, as text."""
-    if column.type in ("number", "flag"):
-        with suppress(InputError):
-            values = head.numbers(column.name).tolist()
-            if not any(abs(value) > 2**53 for value in values):
-                return [_json_value(value, column) for value in values]
-    texts = head.column(column.name).cast(pa.string()).to_pylist()
-    return [text and text[:_PREVIEW_CHARACTERS] for text in texts]
-
-
-def _json_value(value: float, column: ColumnInfo) -> bool | int | float | None:
-    if math.isnan(value):
-        return None
-    if column.type == "flag":
-        return bool(value)
-    return int(value) if value.is_integer() else value

@@ -8,6 +8,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from kbb.tables.info import LINE
+
 
 def write_stored(batches: Iterable[pa.Table], scratch: Path) -> Path:
     """Write the batches to a new file in `scratch`.
@@ -26,8 +28,12 @@ def write_stored(batches: Iterable[pa.Table], scratch: Path) -> Path:
 
 
 def _write(batches: Iterable[pa.Table], schema: pa.Schema, path: Path) -> Path:
-    # Dictionaries and statistics would double the cost of writing, and nothing reads by them.
-    settings = {"compression": "lz4", "use_dictionary": False, "write_statistics": False}
+    # Compression, dictionaries and statistics would each cost about as much as parsing a CSV file.
+    settings = {
+        "compression": "none" if LINE in schema.names else "lz4",
+        "use_dictionary": False,
+        "write_statistics": False,
+    }
     with pq.ParquetWriter(path, schema, **settings) as writer, ThreadPoolExecutor(1) as pool:
         written = pool.submit(lambda: None)
         for batch in batches:

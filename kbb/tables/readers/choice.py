@@ -45,6 +45,7 @@ _REFUSED = {
     (b"%PDF", b"\x89PNG", b"\xff\xd8\xff", b"SQLite format"): "not a table. Export the data as CSV or Parquet",
 }
 _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[{\[\]])')
+_JSON_NAME = re.compile(r"\.(jsonl?|ndjson)(\.gz)?$", re.IGNORECASE)
 
 
 def open_source(upload: Upload) -> Source:
@@ -76,7 +77,7 @@ def _open(upload: Upload) -> Source:
             return steps.as_source(_hdf5_steps(upload, parsing), parsing)
         case _:
             head, stated = text.read_head(upload), upload.options.format
-            is_json = stated in ("json", "jsonl") if stated else _JSON_START.match(head.text)
+            is_json = "json" in stated if stated else _JSON_START.match(head.text) or _JSON_NAME.search(upload.name)
             return records.read_records(upload, head) if is_json else delimited.read_delimited(upload, head)
 
 

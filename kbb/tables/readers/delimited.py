@@ -54,7 +54,7 @@ def _dialect(lines: list[str], upload: Upload) -> dict[str, Any]:
         if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n\0':
             raise InputError("bad_option", f"`delimiter` must be one character such as ';', or tab, not {given!r}.")
         return {"delimiter": delimiter, "escapechar": None}
-    sample = "\n".join(line.rstrip("\r\n") for line in lines)[:_SNIFF_CHARACTERS]
+    sample = "\n".join(line.rstrip("\r\n") for line in lines)[:_SNIFF_CHARACTERS].replace("\0", "")
     found = clevercsv.Sniffer().sniff(sample, delimiters=_DELIMITERS)
     if found is None:
         raise InputError(
@@ -66,13 +66,8 @@ def _dialect(lines: list[str], upload: Upload) -> dict[str, Any]:
 def _width(header: list[str], body: list[list[str]]) -> int:
     """The header's number of fields, unless it and the rows differ only by a separator at the end."""
     usual = mode(map(len, body)) if body else len(header)
-    shorter = min(usual, len(header))
-    return (
-        usual
-        if not header
-        or (not any(grid.filled(cells[shorter:]) for cells in [header, *body]) and not grid.filled(header[usual:]))
-        else len(header)
-    )
+    beyond = (cells[min(usual, len(header)) :] for cells in [header, *body])
+    return len(header) if header and any(map(grid.filled, beyond)) else usual
 
 
 @dataclass

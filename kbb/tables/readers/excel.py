@@ -1,6 +1,7 @@
 """xlsx workbooks, streamed row by row."""
 
 import warnings
+import zipfile
 from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
@@ -33,8 +34,10 @@ def read_workbook(upload: Upload, member_sizes: dict[str, int]) -> Source:
 def _batches(upload: Upload, source: Source) -> Iterator[pa.Table]:
     options, parsing = upload.options, source.parsing
     with upload.path.open("rb") as file:
+        # A program that writes formulas leaves their results to Excel, and stores nothing or 0 in their place.
+        calculated = b'fullCalcOnLoad="1"' not in zipfile.ZipFile(file).read("xl/workbook.xml")
         with warnings.catch_warnings(action="ignore"):
-            workbook = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+            workbook = openpyxl.load_workbook(file, read_only=True, data_only=calculated, keep_links=False)
         sheet = _choose(workbook.worksheets, options.sheet)
         parsing.sheet = sheet.title
         rows = _rows(sheet)
@@ -69,14 +72,24 @@ def _rows(sheet: Any) -> Iterator[grid.Row]:
     """Each row that is not blank, as text, up to its last filled cell."""
     # Some programs declare a wrong size for the sheet, which would cut it short.
     sheet.reset_dimensions()
-    for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
+    for line, row in enumerate(sheet.iter_rows(), 1):
         if line > _LAST_ROW:
             raise InputError("unreadable_file", "The sheet has more rows than Excel allows. Save it as CSV.")
-        cells = ["" if value is None else str(value) for value in values]
+        cells = [_text(cell) for cell in row]
         while cells and not cells[-1].strip():
             cells.pop()
         if cells:
             yield line, cells
+
+
+def _text(cell: Any) -> str:
+    if cell.data_type == "f":
+        raise InputError(
+            "uncalculated_formula",
+            f"Cell {cell.coordinate} holds a formula that was never calculated. "
+            "Open the workbook in a spreadsheet and save it.",
+        )
+    return "" if cell.value is None else str(cell.value)
 
 
 def _padded(row: grid.Row, width: int) -> grid.Row:

@@ -20,8 +20,8 @@ Row = tuple[int, list[str]]
 
 HEAD_ROWS = 60
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
-_TOTAL = re.compile(r"(grand |sub)?totals?( .*)?|sum|summe|gesamt\w*|average|mean|合计|合計|итого", re.IGNORECASE)
-_REMARK = re.compile(r"#.*|\w+: .*|\S+( \S+){2,}", re.DOTALL)
+_TOTAL = r"((grand |sub)?totals?|sum|summe|gesamt\w*|average|mean|合计|合計|итого):?"
+_REMARK = r"#.*|\w+: .*|\S+( \S+){2,}"
 
 
 def filled(cells: Sequence[str | None]) -> list[str]:
@@ -140,9 +140,9 @@ def _refuse_footer(tail: list[Row]) -> None:
         return
     line, cells = tail[-1]
     first, *rest = filled(cells)
-    position = cells.index(first)
-    form = _TOTAL if rest or len(cells) < 3 else re.compile(f"{_TOTAL.pattern}|{_REMARK.pattern}", re.I | re.S)
-    if form.fullmatch(first.rstrip(":")) and not form.fullmatch(tail[0][1][position]):
+    form = _TOTAL if all(cells) else f"{_TOTAL}( .*)?" if rest or len(cells) < 3 else f"{_TOTAL}( .*)?|{_REMARK}"
+    earlier = tail[0][1][cells.index(first)]
+    if re.fullmatch(form, first, re.I | re.S) and not re.fullmatch(form, earlier, re.I | re.S):
         raise InputError(
             "footer_row",
             f"The last row, on line {line}, looks like a total or a note: {_quote(cells)}. Set the upload field "

@@ -67,6 +67,8 @@ def _rows_of(document: Any, parsing: Parsing) -> Iterable[Any]:
     """The rows of one document, in any of the layouts that pandas writes or an API returns."""
     if isinstance(document, list):
         return _named(document[0], document[1:]) if document and isinstance(document[0], list) else document
+    if not isinstance(document, dict):
+        return [document]
     if document.keys() >= {"columns", "data"} and _all(document["data"], list):
         return _named(document["columns"], document["data"])
     tables = [key for key, value in document.items() if _all(value, dict)]

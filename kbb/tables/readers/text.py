@@ -10,7 +10,7 @@ from kbb.tables.readers.source import Upload
 
 _HEAD_BYTES = 2**20
 # A log holds too few words to tell one national code page from another, so `encoding` names any other.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,7 @@ def read_head(upload: Upload) -> Head:
         start = file.read(_HEAD_BYTES)
     found = (
         upload.options.encoding
-        or chardet.detect(start, max_bytes=_HEAD_BYTES, include_encodings=_ENCODINGS, no_match_encoding="utf-8")[
-            "encoding"
-        ]
+        or chardet.detect(start, max_bytes=_HEAD_BYTES, include_encodings=_ENCODINGS)["encoding"]
     )
     if found is None:
         raise InputError(
@@ -37,10 +35,10 @@ def read_head(upload: Upload) -> Head:
             "Export it as CSV or Parquet or, if it is text, set the upload field `encoding`.",
         )
     try:
-        "".encode(found)
-        return Head(
-            codecs.getincrementaldecoder(found)().decode(start).removeprefix("\ufeff"), codecs.lookup(found).name
-        )
+        # Only the start was seen, and UTF-8 is the one extension of ASCII that fails on text in another.
+        encoding = "utf-8" if found == "ascii" else codecs.lookup(found).name
+        "".encode(encoding)  # Refuses codecs that are not for text, such as base64.
+        return Head(codecs.getincrementaldecoder(encoding)().decode(start).removeprefix("\ufeff"), encoding)
     except (LookupError, ValueError) as error:
         raise wrong_encoding(found) from error
 
