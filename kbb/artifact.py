@@ -40,13 +40,13 @@ def not_a_model(reason: object) -> InputError:
 
 def pack(contents: dict[str, Any]) -> bytes:
     """The file for a dict of parts, arrays and JSON values. Equal contents give equal bytes."""
-    arrays: dict[int, tuple[str, np.ndarray]] = {}
+    arrays: dict[bytes, str] = {}
     body = {name: _flatten(value, arrays) for name, value in contents.items()}
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(MANIFEST), json.dumps({"format": FORMAT, "version": VERSION, **body}))
-        for name, array in arrays.values():
-            archive.writestr(zipfile.ZipInfo(name), array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes())
+        for raw, name in arrays.items():
+            archive.writestr(zipfile.ZipInfo(name), raw)
     return file.getvalue()
 
 
@@ -76,11 +76,12 @@ def _members(data: bytes) -> dict[str, bytes]:
         return {entry.filename: archive.read(entry) for entry in entries}
 
 
-def _flatten(value: Any, arrays: dict[int, tuple[str, np.ndarray]]) -> Any:
+def _flatten(value: Any, arrays: dict[bytes, str]) -> Any:
     """JSON for a value. Each object in it is tagged as an array, a part or a dict."""
     if isinstance(value, np.ndarray):
-        name, _ = arrays.setdefault(id(value), (f"arrays/{len(arrays)}", value))
-        return {"array": name, "dtype": value.dtype.newbyteorder("<").str, "shape": value.shape}
+        dtype = value.dtype.newbyteorder("<")
+        name = arrays.setdefault(value.astype(dtype, copy=False).tobytes(), f"arrays/{len(arrays)}")
+        return {"array": name, "dtype": dtype.str, "shape": value.shape}
     if dataclasses.is_dataclass(value):
         name = {cls: name for name, cls in PARTS.items()}[type(value)]
         fields = (field.name for field in dataclasses.fields(value) if field.init)

@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kbb import solvers
 from kbb.arrays import Floats
 from kbb.errors import InputError
 from kbb.options import Method, Options, SampledOptions
 from kbb.report import Findings
 from kbb.result import Log, Result
+from kbb.solvers import fitted
 from kbb.solvers.finite import FiniteSolver
 from kbb.solvers.finite_gaps import Names
 from kbb.solvers.finite_states import is_finite
@@ -90,11 +90,11 @@ class FittedSolver:
     rng: np.random.Generator
 
     def solve(self, data: Transitions, log: Log) -> Result:
-        result = solvers.solve(data, self.method, self.options, self.rng, log)
+        result = fitted.solve(data, self.options, self.rng, log)
         return replace(result, warnings=result.warnings + check_bounds(data, result))
 
     def optimise(self, data: Transitions, log: Log) -> Result:
-        result = solvers.optimise(data, self.method, self.options, self.rng, log)
+        result = fitted.optimise(data, self.options, self.rng, log)
         return replace(result, warnings=result.warnings + check_bounds(following(data, result.chooser), result))
 
 

@@ -7,6 +7,7 @@ the sums, and so the answer, the same for any number of threads.
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
@@ -19,6 +20,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 CHUNK = 2048  # rows whose features stay in the processor's cache
+POOL = "kbb-fit"
 
 _budget: int | None = None
 
@@ -39,10 +41,11 @@ def serial_blas() -> AbstractContextManager[Any]:
 
 
 def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """`work` on each item, in order. Work that is already on a pool's thread stays on it."""
     items = list(items)
-    if len(items) < 2 or (threads := budget()) == 1:
+    if len(items) < 2 or threading.current_thread().name.startswith(POOL) or (threads := budget()) == 1:
         return [work(item) for item in items]
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(threads, POOL) as pool:
         return list(pool.map(work, items))
 
 

@@ -67,7 +67,9 @@ def _flatten(trees: list[dict[str, list]], categorical: Flags, mean: float, scal
             if tree["left_children"][node] < 0:
                 leaves[index, slot] = value * scale
                 continue
-            splits.append((index, tree["split_indices"][node], value, not tree["default_left"][node], 2**half - 1 << slot))
+            splits.append(
+                (index, tree["split_indices"][node], value, not tree["default_left"][node], 2**half - 1 << slot)
+            )
             pending += [(tree["left_children"][node], slot, half), (tree["right_children"][node], slot + half, half)]
     leaves[0] += mean
     fields = {"tree": "i4", "column": "i4", "threshold": "f4", "missing_right": "?", "left": "u8"}

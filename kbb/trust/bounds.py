@@ -20,7 +20,7 @@ def check_bounds(data: Transitions, result: Result) -> list[str]:
     assert result.q is not None and result.influence is not None
     if not np.isfinite(result.estimate + result.slack + result.q.sum(dtype=float) + result.influence.sum()):
         raise _diverged("its values are not finite")
-    low, high, scale = _possible_values(data)
+    low, high, scale = possible_values(data)
     v = data.expect(result.q)[data.here]
     value_excess = max(low - result.estimate, result.estimate - high)
     state_excess = np.maximum(low - v, v - high)
@@ -37,7 +37,7 @@ def check_bounds(data: Transitions, result: Result) -> list[str]:
     return [f"The fit overshoots: {fault}. Read values beyond that range as being at its edge."] if beyond(MILD) else []
 
 
-def _possible_values(data: Transitions) -> tuple[float, float, float]:
+def possible_values(data: Transitions) -> tuple[float, float, float]:
     """The least and the greatest value, and a scale for overshoots.
 
     No value beats that of repeating the best transition for ever, r / (1 - discount). Where that is infinite, the

@@ -1,0 +1,32 @@
+"""The policy that produced the log, estimated from it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from kbb.arrays import Floats
+from kbb.learners.boosting import Booster, Shape
+from kbb.learners.trees import Trees
+from kbb.solvers.choosers import Behaviour, is_rare
+from kbb.transitions import Transitions
+
+SHAPE = Shape(trees=8, depth=4, rate=0.6, leaf_rows=30)
+MOST_ROWS = 20_000
+
+
+def fit_behaviour(data: Transitions, rng: np.random.Generator) -> Behaviour:
+    rows = rng.permutation(len(data))[:MOST_ROWS]
+    booster = Booster(data.states[data.here[rows]], data.levels > 0)
+    return Behaviour(Trees.join([booster.fit(1.0 * (data.taken[rows] == a), SHAPE) for a in range(data.n_actions)]))
+
+
+def uncovered_share(data: Transitions, logged: Floats, visits: Floats) -> float:
+    """The share of the target's discounted visits that take actions which are rare there under `logged`, (m, n_actions).
+
+    The log cannot follow the target beyond such a step, so all that remains of that episode counts too.
+    """
+    assert data.target is not None
+    rare = (data.target * is_rare(logged)).sum(1)
+    arrivals = np.maximum(visits, 0) * data.discount
+    steps = (data.start_weight @ rare[data.start] + arrivals @ rare[data.after]) / (1 + arrivals.sum())
+    return float(steps * (1 + arrivals.sum()) / (1 + steps * arrivals.sum()))

@@ -1,0 +1,66 @@
+"""Learned policies, as they are saved and served."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kbb.arrays import Flags, Floats, Ints
+from kbb.learners.trees import Trees
+from kbb.parts import part
+from kbb.solvers.values import Expansion, LinearValue, TreeValue
+from kbb.threads import chunks
+
+RARE = 0.03  # of a uniform policy's probability: the log hardly tries such an action
+CAUTION = 0.5  # standard errors by which an action must beat the logged choice
+
+
+@part("behaviour")
+@dataclass(frozen=True)
+class Behaviour:
+    """An estimate of the logging policy."""
+
+    trees: Trees  # one output for each action
+
+    def __call__(self, states: Floats) -> Floats:
+        """(k, n_actions) positive probabilities."""
+        shares = np.maximum(self.trees(states), 1e-4)
+        return shares / shares.sum(1, keepdims=True)
+
+
+@part("greedy")
+@dataclass(frozen=True)
+class Greedy:
+    """The best action by `value`; with a `behaviour`, the cautious one. `errors` is as in `LinearValue`."""
+
+    value: LinearValue | TreeValue
+    errors: Expansion
+    behaviour: Behaviour | None
+
+    def choose(self, states: Floats, allowed: Flags | None) -> Ints:
+        chosen = np.empty(len(states), int)
+        for rows in chunks(len(states)):
+            some, mask = states[rows], None if allowed is None else allowed[rows]
+            q = self.value.mean(some)[:, :, 0] if isinstance(self.value, LinearValue) else self.value.q(some)
+            if self.behaviour:
+                q = q - hesitation(self.behaviour(some), self.errors(some), mask)
+            chosen[rows] = best_allowed(q, mask)
+        return chosen
+
+
+def is_rare(logged: Floats) -> Flags:
+    return logged < RARE / logged.shape[1]
+
+
+def best_allowed(scores: Floats, allowed: Flags | None) -> Ints:
+    return (scores if allowed is None else np.where(allowed, scores, -np.inf)).argmax(1)
+
+
+def hesitation(logged: Floats, errors: Floats, allowed: Flags | None) -> Floats:
+    """(k, n_actions) what to take off Q: the noise in each action's gain over the log's usual one; all, if it is rare."""
+    usual = np.arange(len(logged)), best_allowed(logged, allowed)
+    gaps = errors - errors[usual][:, None]
+    doubt = np.where(is_rare(logged), np.inf, CAUTION * np.sqrt(np.einsum("kac,kac->ka", gaps, gaps)))
+    doubt[usual] = 0
+    return doubt

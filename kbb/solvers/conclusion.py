@@ -1,0 +1,78 @@
+"""From a fit in a basis to a result: the value function to serve, and what its uncertainty is computed from."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from kbb.arrays import Floats
+from kbb.learners.smooth import KERNEL
+from kbb.report import StopReason
+from kbb.result import Log, Result
+from kbb.solvers.lstd import Fit
+from kbb.solvers.values import LinearValue
+from kbb.transitions import Transitions
+from kbb.trust.bounds import possible_values
+
+BIAS_DRAWS = 16
+
+
+def conclude(fit: Fit, stop_reason: StopReason, log: Log, rng: np.random.Generator) -> Result:
+    data, basis = fit.sample.data, fit.design.basis
+    value = linear_value(fit, error_draws(fit, rng))
+    starts = fit.mean_basis(data.start, data.start_weight)
+    visits = fit.visits(starts)
+    shrunk = starts - fit.whole.transposed(starts) @ fit.system.whole[0]
+    return Result(
+        value=value,
+        stop_reason=stop_reason,
+        history=log.rows,
+        estimate=policy_value(data, fit.q.clip(*value.bounds)),
+        q=fit.q,
+        visits=visits,
+        influence=visits * fit.held_out_errors,
+        held_out=_held_out(fit),
+        slack=float(np.linalg.norm(shrunk * _prior_spread(fit))),
+        settings={
+            "features": len(basis.smooth.centres),
+            "learned_functions": len(basis.learned),
+            "degrees_of_freedom": float(fit.freedom.sum()),
+            "ridge": float(fit.ridges[2 * KERNEL]) if len(fit.ridges) > 2 * KERNEL else 0.0,
+            "lambda": fit.sample.trace,
+        },
+    )
+
+
+def record(log: Log, fit: Fit) -> None:
+    data = fit.sample.data
+    residual = float(np.sqrt(np.average(fit.td_errors**2, weights=data.weight)))
+    log.record(lambda: linear_value(fit, np.zeros((len(fit.theta), 1))), len(data), residual, policy_value(data, fit.q))
+
+
+def policy_value(data: Transitions, q: Floats) -> float:
+    return float(data.start_weight @ data.expect(q)[data.start])
+
+
+def linear_value(fit: Fit, errors: Floats) -> LinearValue:
+    basis, bounds = fit.design.basis, np.array(possible_values(fit.sample.data)[:2])
+    return LinearValue(basis.expansion(fit.theta[:, None]), basis.expansion(errors), bounds)
+
+
+def error_draws(fit: Fit, rng: np.random.Generator) -> Floats:
+    """(size, c) whose outer products add up to the covariance of theta's error: the noise, and what the ridge hides."""
+    plausible = _prior_spread(fit)[:, None] * rng.standard_normal((len(fit.theta), BIAS_DRAWS)) / np.sqrt(BIAS_DRAWS)
+    return np.hstack([fit.whole(fit.noise), plausible - fit.whole(fit.system.whole[0] @ plausible)])
+
+
+def _prior_spread(fit: Fit) -> Floats:
+    """(size,) how large the true coefficients plausibly are, judged by those of their block that the data decide."""
+    basis = fit.design.basis
+    variance = fit.by_block(fit.theta**2) / np.maximum(fit.by_block(fit.freedom), 1e-3)
+    return np.pad(np.sqrt(variance[basis.blocks]), (0, len(basis.learned)))
+
+
+def _held_out(fit: Fit) -> Floats:
+    data, sample = fit.sample.data, fit.sample
+    held_out = np.full(len(data.states), np.nan)
+    for states in (data.after, data.here):
+        held_out[states] = np.einsum("na,na->n", fit.fold_q[states, :, sample.fold], sample.policy(states))
+    return held_out

@@ -1,0 +1,124 @@
+"""A basis at the data's states: stored, or for data too large for that, evaluated a chunk at a time."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from kbb.arrays import Floats, Ints
+from kbb.solvers.basis import Basis
+from kbb.solvers.values import Learned
+from kbb.threads import CHUNK, chunks, in_parallel
+
+LARGE_CHUNK = 8 * CHUNK
+
+
+@dataclass(frozen=True)
+class Design(ABC):
+    basis: Basis
+
+    @abstractmethod
+    def q(self, theta: Floats) -> Floats:
+        """(m, n_actions, c) from coefficients (size, c)."""
+
+    @abstractmethod
+    def sums(self, states: Ints, actions: Ints, amounts: Floats, bins: Ints, n_bins: int) -> Floats:
+        """(size, n_bins) the sums of `amounts` times the basis at those states and actions, by bin."""
+
+    @abstractmethod
+    def covering(self, *states: Ints) -> tuple[Stored, *tuple[Ints, ...]]:
+        """A stored design that holds those states, and their places in it."""
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """The number of states."""
+
+    def mixed_sums(self, states: Ints, amounts: Floats, bins: Ints, n_bins: int) -> Floats:
+        """As `sums`, with an amount for every action, (len(states), n_actions)."""
+        rows, actions = np.nonzero(amounts)
+        return self.sums(states[rows], actions, amounts[rows, actions], bins[rows], n_bins)
+
+    @cached_property
+    def squares(self) -> Floats:
+        """(size,) about each feature's mean square."""
+        stored, some = self.covering(np.arange(0, self.size, max(1, self.size // 2000)))
+        smooth = np.mean(stored.smooth[some] ** 2, axis=0, dtype=float)
+        learned = np.mean(stored.learned[some] ** 2, axis=(0, 1), dtype=float)
+        return np.append(np.tile(smooth, self.basis.n_actions), learned) + 1e-12
+
+
+@dataclass(frozen=True)
+class Stored(Design):
+    smooth: Floats  # (m, p) float32
+    learned: Floats  # (m, n_actions, t) float32
+
+    @property
+    def size(self) -> int:
+        return len(self.smooth)
+
+    def q(self, theta: Floats) -> Floats:
+        weights = self.basis.by_action(theta).astype(np.float32).reshape(self.smooth.shape[1], -1)
+        parts = in_parallel(lambda rows: self.smooth[rows] @ weights, chunks(self.size, LARGE_CHUNK))
+        values = np.concatenate(parts, dtype=float).reshape(self.size, self.basis.n_actions, -1)
+        if self.basis.learned:
+            values += np.tensordot(self.learned, theta[self.basis.smooth_size :].astype(np.float32), 1)
+        return values
+
+    def sums(self, states: Ints, actions: Ints, amounts: Floats, bins: Ints, n_bins: int) -> Floats:
+        (m, p), n_actions, amounts = self.smooth.shape, self.basis.n_actions, amounts.astype(np.float32)
+        by_state = csr_array((amounts, (bins * n_actions + actions, states)), (n_bins * n_actions, m))
+        total = (by_state @ self.smooth).reshape(n_bins, n_actions * p)
+        if self.basis.learned:
+            by_pair = csr_array((amounts, (bins, states * n_actions + actions)), (n_bins, m * n_actions))
+            total = np.hstack([total, by_pair @ self.learned.reshape(m * n_actions, -1)])
+        return self.basis.from_actions(total.T.astype(float))
+
+    def covering(self, *states: Ints) -> tuple[Stored, *tuple[Ints, ...]]:
+        return self, *states
+
+    def grown(self, function: Learned, values: Floats) -> Stored:
+        """With one more learned function, whose values are (m, n_actions, 1)."""
+        basis = replace(self.basis, learned=[*self.basis.learned, function])
+        return Stored(basis, self.smooth, np.concatenate([self.learned, values], axis=2, dtype=np.float32))
+
+
+@dataclass(frozen=True)
+class Streamed(Design):
+    states: Floats
+
+    @property
+    def size(self) -> int:
+        return len(self.states)
+
+    def q(self, theta: Floats) -> Floats:
+        expansion = self.basis.expansion(theta)
+        return np.concatenate(in_parallel(lambda rows: expansion(self.states[rows]), chunks(self.size, LARGE_CHUNK)))
+
+    def sums(self, states: Ints, actions: Ints, amounts: Floats, bins: Ints, n_bins: int) -> Floats:
+        def part(rows: slice) -> Floats:
+            stored, places = self.covering(states[rows])
+            return stored.sums(places, actions[rows], amounts[rows], bins[rows], n_bins)
+
+        return np.sum(in_parallel(part, chunks(len(states), 4 * LARGE_CHUNK)), axis=0)
+
+    def covering(self, *states: Ints) -> tuple[Stored, *tuple[Ints, ...]]:
+        distinct, places = np.unique(states, return_inverse=True)
+        return store(self.basis, self.states[distinct]), *places.reshape(len(states), -1)
+
+
+def store(basis: Basis, states: Floats) -> Stored:
+    smooth = np.empty((len(states), basis.mix.shape[1]), np.float32)
+
+    def fill(rows: slice) -> None:
+        np.matmul(basis.smooth(states[rows], np.float32), basis.mix, out=smooth[rows])
+
+    in_parallel(fill, chunks(len(states), CHUNK // 2))
+    learned = [np.empty((len(states), basis.n_actions, 0))] + [
+        each.q(states, basis.n_actions) for each in basis.learned
+    ]
+    return Stored(basis, smooth, np.concatenate(learned, axis=2, dtype=np.float32))

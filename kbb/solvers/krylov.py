@@ -1,0 +1,84 @@
+"""Krylov-Bellman Boosting on one fixed dataset: fit the Bellman residual, add it to the basis, solve LSTD again.
+
+Without fresh samples a learner memorises noise, and LSTD then trusts it. So each learns from all folds but one, and
+joins the basis only if it predicts the residuals of that one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from kbb.arrays import Flags, Floats
+from kbb.learners.boosting import Booster, Shape
+from kbb.learners.inputs import MOST_LEVELS
+from kbb.learners.levels import fit_level_means
+from kbb.report import StopReason
+from kbb.solvers.design import Stored
+from kbb.solvers.lstd import Fit
+from kbb.solvers.sample import FOLDS, Sample
+from kbb.solvers.system import extend_system
+from kbb.solvers.values import Learned
+from kbb.transitions import Transitions
+
+SHAPE = Shape(trees=12, depth=4, rate=0.4)
+SIGNIFICANT = 2.0  # standard errors
+PATIENCE = 1  # rounds in a row that find nothing
+NEGLIGIBLE = 1e-5  # residuals, as a share of the values: what float32 features leave
+
+Learner = Callable[[Floats, Floats], Learned]  # from residuals and weights
+
+
+def boost(fit: Fit, rounds: int, on_fit: Callable[[Fit], None]) -> tuple[Fit, StopReason]:
+    sample, misses = fit.sample, 0
+    learners = residual_learners(sample.data)
+    for held in np.arange(rounds) % FOLDS:
+        misses += 1
+        for learner in learners:
+            if is_negligible(fit):
+                return fit, "converged"
+            if found := learn_residual(learner, sample, sample.ahead(fit.td_errors), sample.fold == held):
+                fit, misses = grown(fit, *found), 0
+        if misses >= PATIENCE:
+            return fit, "noise_floor"
+        if not misses:
+            on_fit(fit)
+    return fit, "iteration_limit"
+
+
+def residual_learners(data: Transitions) -> list[Learner]:
+    """Means by level for each large category, and small trees."""
+    booster = Booster.on(data)
+
+    def level_means(column: int) -> Learner:
+        codes = data.states[data.here, column].astype(int)
+        return lambda y, weight: fit_level_means(column, codes, data.levels[column], y, weight)
+
+    large = [level_means(int(column)) for column in np.flatnonzero(data.levels > MOST_LEVELS)]
+    return [*large, lambda y, weight: booster.fit(y, SHAPE, weight)]
+
+
+def learn_residual(learner: Learner, sample: Sample, residuals: Floats, held: Flags) -> tuple[Learned, Floats] | None:
+    """A function and its values at the states, if it predicts the residuals of the `held` rows, which it never saw."""
+    data = sample.data
+    if held.all():
+        return None
+    function = learner(residuals / np.sqrt(np.mean(residuals**2)), sample.weight * ~held)
+    values = function.q(data.states, data.n_actions)
+    predicted = values[data.here, data.taken, 0]
+    predicted -= np.average(predicted, weights=sample.weight)
+    evidence = np.bincount(data.group[held], (sample.weight * predicted * residuals)[held])
+    return (function, values) if evidence.sum() > SIGNIFICANT * np.linalg.norm(evidence) else None
+
+
+def grown(fit: Fit, function: Learned, values: Floats) -> Fit:
+    assert isinstance(fit.design, Stored)
+    design = fit.design.grown(function, values)
+    return replace(fit, design=design, system=extend_system(fit.system, fit.sample, design))
+
+
+def is_negligible(fit: Fit) -> bool:
+    size = np.sqrt(np.mean(fit.sample.data.reward**2)) + 0.01 * np.abs(fit.q).mean()
+    return bool(np.sqrt(np.mean(fit.td_errors**2)) <= NEGLIGIBLE * size)

@@ -1,0 +1,99 @@
+"""One run of a method on data whose states are not finite."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from kbb.arrays import Flags
+from kbb.options import BrmOptions, FviOptions, KbbOptions, LstdOptions
+from kbb.report import StopReason
+from kbb.result import Log, Result
+from kbb.solvers.behaviour import fit_behaviour, uncovered_share
+from kbb.solvers.brm import Minimax, boost_both, minimax
+from kbb.solvers.conclusion import conclude, record
+from kbb.solvers.design import Streamed
+from kbb.solvers.krylov import boost
+from kbb.solvers.lstd import Fit
+from kbb.solvers.sample import Sample, draw_bins
+from kbb.solvers.start import SmoothStart
+from kbb.solvers.system import build_system
+from kbb.solvers.weights import noise_weights
+from kbb.transitions import Transitions
+
+STORED_ROWS = 120_000  # beyond these the basis is learned on part of the log, which grows slowly with it
+MOST_STORED_ROWS = 300_000
+
+
+class Run:
+    """The basis is learned on `sample`, which is all of `data` unless that is very large, and solved on all of it."""
+
+    def __init__(self, data: Transitions, options: LstdOptions | FviOptions, rng: np.random.Generator, log: Log):
+        self.data, self.options, self.rng, self.log = data, options, rng, log
+        self.behaviour = None if data.action is None else fit_behaviour(data, rng)
+        self.logged = self.behaviour(data.states) if self.behaviour else None
+        self.bins = draw_bins(data, rng)
+        self.kept = _rows_to_store(data, rng)
+        self.sample = self._sample(data, self.kept)
+        smooth_options = options if isinstance(options, LstdOptions) else LstdOptions()
+        self.start = SmoothStart(self.sample, smooth_options, len(data), rng)
+
+    def record(self, fit: Fit) -> None:
+        if not isinstance(self.options, FviOptions):
+            record(self.log, fit)
+
+    def grow(self, fit: Fit) -> tuple[Fit, StopReason]:
+        """What sets the methods apart, after the smooth start."""
+        if isinstance(self.options, KbbOptions):
+            return boost(fit, self.options.rounds, self.record)
+        if not isinstance(self.options, BrmOptions):
+            return fit, "solved"
+        if not isinstance(fit, Minimax):
+            self.record(fit := minimax(fit))
+        if self.options.function_class == "linear":
+            return fit, "solved"
+        return boost_both(fit, self.options.rounds, self.record)
+
+    def on_all_rows(self, fit: Fit, data: Transitions) -> Fit:
+        """The same basis and ridges, solved on every row of `data`, which holds the policy."""
+        if self.kept is None:
+            return fit
+        design = Streamed(fit.design.basis, data.states)
+        weight = noise_weights(self.start.noise, data, self.bins, design.q(fit.theta[:, None])[:, :, 0])
+        sample = replace(self._sample(data, None), weight=weight, trace=fit.sample.trace)
+        fit = replace(fit, sample=sample, design=design, system=build_system(sample, design))
+        self.record(fit)
+        return fit
+
+    def result(self, fit: Fit, stop_reason: StopReason) -> Result:
+        return self.with_coverage(conclude(fit, stop_reason, self.log, self.rng), fit.sample.data)
+
+    def with_coverage(self, result: Result, data: Transitions) -> Result:
+        """Where the log hardly covers the target, values are extrapolated, so they count as unknown within their spread."""
+        if self.logged is None:
+            return result
+        assert result.visits is not None and result.q is not None
+        uncovered = uncovered_share(data, self.logged, result.visits)
+        slack = float(np.hypot(result.slack, uncovered * result.q[data.here, data.taken].std()))
+        return replace(result, slack=slack, settings=result.settings | {"uncovered": uncovered})
+
+    def _sample(self, data: Transitions, kept: Flags | None) -> Sample:
+        propensity = data.propensity
+        if propensity is None and self.logged is not None:
+            propensity = self.logged[data.here, data.taken]
+        if kept is None:
+            return Sample(data, self.bins, data.weight, propensity)
+        part = data.subset(kept)
+        return Sample(part, self.bins[kept], part.weight, None if propensity is None else propensity[kept])
+
+
+def _rows_to_store(data: Transitions, rng: np.random.Generator) -> Flags | None:
+    """Whole groups at random; None for all rows."""
+    if len(data) <= STORED_ROWS:
+        return None
+    wanted = min(STORED_ROWS * (len(data) / STORED_ROWS) ** 0.2, MOST_STORED_ROWS)
+    order = rng.permutation(data.group[-1] + 1)
+    taken = np.zeros(len(order), bool)
+    taken[order[: 1 + np.bincount(data.group)[order].cumsum().searchsorted(wanted)]] = True
+    return taken[data.group]

@@ -1,0 +1,48 @@
+"""Weights that even out the noise of the transitions."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from kbb.arrays import Floats
+from kbb.learners.boosting import Booster, Shape
+from kbb.learners.trees import Trees, with_action
+from kbb.solvers.lstd import Fit
+from kbb.threads import in_parallel
+from kbb.transitions import Transitions
+
+SHAPE = Shape(trees=6, depth=3, rate=0.5, leaf_rows=30)
+FLOOR = 0.3  # of the mean variance: caps the weight of rows that look noiseless
+FEWEST_ROWS = 400
+MOST_ROWS = 15_000  # that each half learns from
+
+
+def noise_inputs(data: Transitions, q: Floats, rows: slice | np.ndarray) -> Floats:
+    here, taken = data.here[rows], data.taken[rows]
+    return np.column_stack([with_action(data.states[here], taken), q[here, taken].astype(np.float32)])
+
+
+def learn_noise(fit: Fit) -> list[Trees]:
+    """For the rows in even and in odd bins, their relative variance as learned from the others.
+
+    A weight that had seen its own row would discount rare, costly outcomes, and bias the value.
+    """
+    sample, data = fit.sample, fit.sample.data
+    squares = sample.ahead(fit.td_errors) ** 2
+    categorical = np.append(data.levels > 0, [True, False])
+
+    def learn(half: int) -> Trees:
+        rows = np.flatnonzero(sample.bins % 2 != half)
+        rows = rows[:: 1 + len(rows) // MOST_ROWS]
+        return Booster(noise_inputs(data, fit.q, rows), categorical).fit(squares[rows] / squares.mean(), SHAPE)
+
+    return in_parallel(learn, range(2)) if len(data) >= FEWEST_ROWS and squares.any() else []
+
+
+def noise_weights(halves: list[Trees], data: Transitions, bins: np.ndarray, q: Floats) -> Floats:
+    """(n,) the user's weights over the floored variance, with mean 1."""
+    weight = data.weight.astype(float)
+    for half, trees in enumerate(halves):
+        rows = np.flatnonzero(bins % 2 == half)
+        weight[rows] /= np.maximum(trees(noise_inputs(data, q, rows))[:, 0], 0) + FLOOR
+    return weight / weight.mean()
