@@ -120,8 +120,12 @@ def _sentence(error: Mapping[str, Any], skip: int) -> str:
 def install(app: FastAPI) -> None:
     """Replace FastAPI's own answers. All other errors rise to the middleware, which also calls `as_problem`."""
 
-    async def respond(_: Request, error: Exception) -> Response:
-        return as_problem(error).response()
+    async def respond(request: Request, error: Exception) -> Response:
+        response = as_problem(error).response()
+        path = getattr(request.scope.get("route"), "path", None)
+        if response.status_code == 405 and (operations := app.openapi()["paths"].get(path)):
+            response.headers["Allow"] = ", ".join(operations).upper()  # FastAPI names only the first route's methods
+        return response
 
     app.add_exception_handler(HTTPException, respond)
     app.add_exception_handler(RequestValidationError, respond)

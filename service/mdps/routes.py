@@ -5,6 +5,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from kbb.errors import LimitError
 from kbb.mdp.specs import Spec
+from kbb.question import ModelPolicy, Policy
 from kbb.tables import ReadOptions
 from service import openapi, resources
 from service.bodies import api_router, read_body
@@ -14,6 +15,7 @@ from service.datasets.tables import DatasetRow
 from service.dependencies import ContextDep, SessionDep
 from service.mdps.service import Mdp, SampleRequest, build, import_file, sample, show
 from service.mdps.tables import MdpRow
+from service.models.service import read_artifact
 from service.pagination import CursorDep, Page, paginate
 from service.uploads import receive_upload
 
@@ -55,14 +57,15 @@ async def sample_mdp(id: str, wanted: SampleRequest, context: ContextDep) -> dat
     if wanted.rows > (limit := context.settings.max_sample_rows):
         detail = f"`rows` is {wanted.rows:,}, over the limit of {limit:,}. Ask for fewer, or raise KBB_MAX_SAMPLE_ROWS."
         raise LimitError("too_large", detail)
-    key = await run_in_threadpool(_file_key, context, id)
-    row = await resources.add(context, DatasetRow, f"sample of {id}", sample, key, wanted, context.settings)
+    key, artifact = await run_in_threadpool(_sources, context, id, wanted.policy)
+    row = await resources.add(context, DatasetRow, f"sample of {id}", sample, key, wanted, artifact, context.settings)
     return datasets.show(row)
 
 
-def _file_key(context: Context, id: str) -> str:
+def _sources(context: Context, id: str, policy: Policy | None) -> tuple[str, bytes | None]:
     with context.database.session() as session:
-        return MdpRow.get(session, id).file_key
+        key = MdpRow.get(session, id).file_key
+        return key, read_artifact(session, policy.model) if isinstance(policy, ModelPolicy) else None
 
 
 @router.delete("/{id}", status_code=204)

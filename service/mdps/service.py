@@ -7,7 +7,9 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
+import kbb
 from kbb import mdp, tables
+from kbb.mdp.logs import EPISODE_STEPS
 from kbb.mdp.specs import MdpInfo, Spec
 from kbb.question import Policy
 from kbb.tables import ReadOptions, TableInfo
@@ -35,6 +37,9 @@ class SampleRequest(BaseModel):
 
     rows: int = Field(10_000, ge=1, description="The number of transitions.")
     policy: Policy | None = Field(None, description="The policy that acts. By default, `uniform`.")
+    gamma: float | None = Field(None, ge=0, le=1, description="For `optimal`: the discount that it is optimal for.")
+    explore: float = Field(0, ge=0, le=1, description="The chance that a step takes any allowed action instead.")
+    episode_steps: int = Field(EPISODE_STEPS, ge=1, lt=2**31, description="Episodes are cut off after this many steps.")
     seed: int = Field(0, ge=0, lt=2**63, description="The same seed gives the same rows.")
 
 
@@ -51,7 +56,7 @@ def build(destination: Path, body: bytes, settings: Settings) -> MdpInfo:
 
 
 def import_file(destination: Path, source: Path, name: str, options: ReadOptions, settings: Settings) -> MdpInfo:
-    return _write(mdp.import_file(source, name, options, settings.spec_limits), destination)
+    return _write(mdp.import_file(source, name, options, settings.spec_limits, settings.read_limits), destination)
 
 
 def _write(built: mdp.Mdp, destination: Path) -> MdpInfo:
@@ -59,6 +64,7 @@ def _write(built: mdp.Mdp, destination: Path) -> MdpInfo:
     return built.info
 
 
-def sample(destination: Path, key: str, wanted: SampleRequest, settings: Settings) -> TableInfo:
-    source = mdp.load(Storage(settings).read(key))
-    return tables.store(mdp.sample_table(source, wanted.policy, wanted.rows, wanted.seed), destination)
+def sample(destination: Path, key: str, wanted: SampleRequest, artifact: bytes | None, settings: Settings) -> TableInfo:
+    """`artifact` is that of the model which a `model` policy names."""
+    source, policy_model = mdp.load(Storage(settings).read(key)), kbb.load(artifact) if artifact else None
+    return tables.store(mdp.sample_table(source, **dict(wanted), policy_model=policy_model), destination)

@@ -16,7 +16,7 @@ import kbb
 from kbb.errors import LimitError
 from kbb.model import Model
 from kbb.predictor import Prediction
-from kbb.tables import ReadOptions, read
+from kbb.tables import read
 from service.bodies import parse_json, skeleton
 from service.problems import invalid
 from service.settings import Settings
@@ -26,11 +26,7 @@ ARROW = "application/vnd.apache.arrow.stream"
 Extra = Literal["q", "std_errors", "actions"]
 
 # The model checks each cell as it reads it, so pydantic need not copy them all first.
-CELL = {"anyOf": [{"type": kind} for kind in ("number", "string", "boolean", "null")]}
-NESTED = [{"type": "array", "items": {}}, {"type": "object"}]
-State = Annotated[
-    InstanceOf[dict], WithJsonSchema({"type": "object", "additionalProperties": {"anyOf": CELL["anyOf"] + NESTED}})
-]
+State = Annotated[InstanceOf[dict], WithJsonSchema({"title": "State", "type": "object", "additionalProperties": True})]
 
 
 class PredictRequest(BaseModel):
@@ -92,7 +88,7 @@ def _from_arrow(model: Model, query: Query, settings: Settings) -> Prediction:
     limits = settings.read_limits.model_copy(update={"decompressed_bytes": settings.max_body_bytes})
     with NamedTemporaryFile() as file:
         Path(file.name).write_bytes(query.body)
-        table = read(file.name, ReadOptions(format="arrow"), limits)
+        table = read(file.name, limits=limits)
         _check_count(table.rows, settings)
         return model.predict(table, query.include)
 
