@@ -53,10 +53,11 @@ class FiniteSolver:
         return replace(result, chooser=chooser, stop_reason="policy_stable" if step.stable else "iteration_limit")
 
     def _evaluate(self, mdp: EmpiricalMdp, policy: Floats, log: Log) -> Result:
+        mdp.forget_chance_loops(policy)
         solution = self._solution(mdp, policy)
         noise = measure_noise(mdp, solution.v)
         moves = passing_moves(solution.moves)
-        visits = solve_chain(sparse.csr_array(moves.T), _starts(mdp))[0].clip(min=0)
+        visits = solve_chain(sparse.csr_array(moves.T), _starts(mdp)).clip(min=0)
         gaps = Gaps(mdp, policy, visits)
         if self.strict:
             gaps.refuse_if_decisive(self.names)
@@ -77,7 +78,7 @@ class FiniteSolver:
             visits=row_visits,
             # A row pulls its pair's mean towards itself, which hides that share of its variance.
             influence=row_visits * noise.residuals / np.sqrt((1 - mdp.share).clip(min=1e-9)),
-            slack=float(np.sqrt(unseen + gaps.variance(guesses.action, guesses.state))),
+            slack=float(np.sqrt(unseen + gaps.variance(solution.q, noise, guesses))),
             warnings=gaps.warnings(self.names),
             settings={"states": len(mdp.states), "uncovered": float(thin / visits[:-1].sum())},
         )

@@ -14,10 +14,12 @@ from scipy import sparse
 
 from kbb.arrays import Flags, Floats, Ints
 from kbb.mdp.chain import evaluate_chain
+from kbb.mdp.graph import recurrent
 from kbb.solvers.finite_states import FiniteStates
 from kbb.transitions import Transitions
 
 TOLERANCE = 1e-9  # relative to the largest reward
+PROOF_OF_A_LOOP = 100  # rows
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,6 @@ class Solution:
     v: Floats  # (k + 1,)
     q: Floats  # (k + 1, n_actions)
     moves: sparse.csr_array  # (k + 1, k + 1) the policy's chain, with the discount folded in
-    error_bound: float  # of the linear solve alone
 
 
 class EmpiricalMdp:
@@ -80,16 +81,35 @@ class EmpiricalMdp:
     def solve(self, policy: Floats, damping: float = 1.0) -> Solution:
         """Solve V = r + P V for a policy's table. `damping` is a further discount on every step."""
         policy = self.supported(policy)
-        state, action = np.nonzero(policy)
-        choices = sparse.csr_array(
-            (damping * policy[state, action], (state, state * self.shape[1] + action)),
-            shape=self.successors.shape[::-1],
-        )
-        moves = choices @ self.successors + self._stand_ins
-        v, error_bound = solve_chain(moves, (policy * self.reward).sum(axis=1))
+        moves = self._moves(damping * policy)
+        v = solve_chain(moves, (policy * self.reward).sum(axis=1))
         q = self.reward + damping * (self.successors @ v).reshape(self.shape)
         fallback = np.where(self.left, (self.behaviour * q).sum(axis=1), v)
-        return Solution(v, np.where(self.logged, q, fallback[:, None]), moves, error_bound)
+        return Solution(v, np.where(self.logged, q, fallback[:, None]), moves)
+
+    def forget_chance_loops(self, policy: Floats) -> None:
+        """Treat as never logged the thin pairs that would trap `policy` for ever where the logged policy gets away.
+
+        If moves are random, an action that was tried twice and stayed put both times has not been shown to stay for
+        ever. At gamma 1 taking it at its word would cost the state all of its value, with no sign of doubt.
+        """
+        if self.data.discount.max() < 1 or not self._has_random_moves():
+            return
+        doubtful = (self.total() < PROOF_OF_A_LOOP) & (policy > 0) & ~recurrent(self._moves(self.behaviour))[:, None]
+        while (loops := doubtful & self.logged & recurrent(self._moves(self.supported(policy)))[:, None]).any():
+            self.logged = self.logged & ~loops
+
+    def _has_random_moves(self) -> bool:
+        destination = np.where(self.data.discount > 0, self.reached, -1)
+        example = np.zeros(self.mass.size, int)
+        example[self.pair] = destination
+        return bool((example[self.pair] != destination).any())
+
+    def _moves(self, policy: Floats) -> sparse.csr_array:
+        state, action = np.nonzero(policy)
+        pairs = state * self.shape[1] + action
+        choices = sparse.csr_array((policy[state, action], (state, pairs)), shape=self.successors.shape[::-1])
+        return choices @ self.successors + self._stand_ins
 
     def _moves_to_average(self) -> sparse.csr_array:
         """Free moves from each state that was never left to the average state, and from that to the log's states."""
@@ -101,10 +121,9 @@ class EmpiricalMdp:
         return sparse.csr_array((probability, (source, destination)), shape=(average + 1, average + 1))
 
 
-def solve_chain(moves: sparse.csr_array, reward: Floats, tolerance: float = TOLERANCE) -> tuple[Floats, float]:
-    """Values and their error bound, to a tolerance that is relative, so that the rewards' unit does not matter."""
-    values, error_bound = evaluate_chain(moves, reward, tolerance * (float(np.abs(reward).max()) or 1.0))
-    return values, error_bound
+def solve_chain(moves: sparse.csr_array, reward: Floats, tolerance: float = TOLERANCE) -> Floats:
+    """Values to a tolerance that is relative, so that the rewards' unit does not matter."""
+    return evaluate_chain(moves, reward, tolerance * (float(np.abs(reward).max()) or 1.0)).values
 
 
 def normalised(table: Floats) -> Floats:

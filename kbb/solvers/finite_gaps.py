@@ -10,6 +10,7 @@ import numpy as np
 from kbb.arrays import Floats
 from kbb.errors import InputError
 from kbb.solvers.finite_chain import EmpiricalMdp
+from kbb.solvers.finite_noise import Guesses, Noise
 
 NAMED = 5
 WORTH_A_WARNING = 0.01
@@ -32,15 +33,14 @@ class Gaps:
         self.mdp = mdp
         self.steps = float(visits[mdp.left].sum())
         self.pairs = np.where(mdp.left[:, None] & ~mdp.logged, visits[:, None] * policy, 0)  # (k + 1, n_actions)
+        self.departures = mdp.logged * visits[:, None] * (policy - mdp.behaviour).clip(min=0)
         self.dead_ends = np.where(mdp.left, 0, visits)[:-1]  # (k,)
 
-    def variance(self, of_action: float, of_state: float) -> float:
-        """Of the policy's value, given the variances of one guess at an action and at a state.
-
-        A policy that picks good actions is underrated in every state, so errors add up across states rather than
-        cancel. They do cancel among the actions of one state.
-        """
-        return float(of_action * np.linalg.norm(self.pairs, axis=1).sum() ** 2 + of_state * self._stranded() ** 2)
+    def variance(self, q: Floats, noise: Noise, guesses: Guesses) -> float:
+        """What the guesses add to that of the policy's value: errors that cancel between pairs, and one they share."""
+        apart = guesses.action * (self.pairs**2).sum()
+        shared = self._shared_error(q, noise, guesses) ** 2
+        return float(apart + shared + guesses.state * self._stranded() ** 2)
 
     def refuse_if_decisive(self, names: Names) -> None:
         """Many small guesses average out, and widen the interval. A few that carry the answer make it no answer."""
@@ -73,6 +73,20 @@ class Gaps:
                 "is wider for it. If episodes end there, mark those rows as terminal."
             )
         return found
+
+    def _shared_error(self, q: Floats, noise: Noise, guesses: Guesses) -> float:
+        """The likely size of the error that the guesses have in common.
+
+        A policy that picks good actions is underrated in every state, at worst by as much as actions differ. Its edge
+        can be seen to be smaller on the logged actions that it takes more often than the log did.
+        """
+        worst = float(np.sqrt(guesses.action) * np.linalg.norm(self.pairs, axis=1).sum())
+        if not self.departures.any():
+            return worst
+        share = self.departures / self.departures.sum()
+        edge = (share * (q - (self.mdp.behaviour * q).sum(axis=1, keepdims=True))).sum()
+        doubt = np.sqrt((share**2 * (noise.variance + guesses.action)).sum())
+        return min(worst, float((abs(edge) + 2 * doubt) * self.pairs.sum()))
 
     def _stranded(self) -> float:
         """The discounted chance p of meeting a dead end. The walk starts anew after each, making p / (1 - p) visits."""

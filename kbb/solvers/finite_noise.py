@@ -90,5 +90,5 @@ def onward_variance(moves: sparse.csr_array, own: Floats, rng: np.random.Generat
         visits = np.linalg.inv(np.eye(len(own)) - moves.toarray())
         return (visits**2 @ own - own).clip(min=0)
     probes = (np.sqrt(own) * rng.choice([-1.0, 1.0], len(own)) for _ in range(PROBES))
-    squares = sum((solve_chain(moves, probe, tolerance=1e-3)[0] ** 2 for probe in probes), np.zeros(len(own)))
+    squares = sum((solve_chain(moves, probe, tolerance=1e-3) ** 2 for probe in probes), np.zeros(len(own)))
     return (squares / PROBES - own).clip(min=0)

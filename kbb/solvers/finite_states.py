@@ -18,7 +18,7 @@ STATES_PER_VISIT = 10  # among k states, "often" is k / 10 times: the more state
 
 @dataclass(frozen=True)
 class FiniteStates:
-    """The k distinct states that the transitions use, in the order of their fingerprints."""
+    """The k distinct states that the transitions use."""
 
     rows: Floats  # (k, d)
     code: Ints  # (m,) each of the data's states as an index into `rows`, and k for one that no transition uses
@@ -48,8 +48,7 @@ def number_states(data: Transitions) -> FiniteStates:
     used[data.here] = used[data.after[data.discount > 0]] = used[data.start] = True
     keys = fingerprints(data.states)
     distinct = np.unique(keys[used])
-    code = np.searchsorted(distinct, keys).clip(max=len(distinct) - 1)
-    code[distinct[code] != keys] = len(distinct)
+    code = np.where(used, np.searchsorted(distinct, keys), len(distinct))
     example = np.zeros(len(distinct) + 1, np.intp)
     example[code] = np.arange(len(code))
     return FiniteStates(data.states[example[:-1]], code)

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kbb.arrays import Flags, Floats, Ints
+from kbb.lookup import RowIndex
 from kbb.parts import part
-from kbb.solvers.finite_states import fingerprints, is_label
+from kbb.solvers.finite_states import is_label
 
 DISTANCES_AT_ONCE = 1_000_000
 
@@ -20,18 +20,17 @@ DISTANCES_AT_ONCE = 1_000_000
 class StateIndex:
     """Finds states among k known ones. Tables have one more row, for the log's average state."""
 
-    rows: Floats  # (k, d) in the order of their fingerprints
+    rows: Floats  # (k, d)
     levels: Ints  # (d,)
 
     @cached_property
-    def _keys(self) -> NDArray[np.uint64]:
-        return fingerprints(self.rows)
+    def _known(self) -> RowIndex:
+        return RowIndex(self.rows)
 
     def find(self, states: Floats) -> Ints:
         """Each state's row. A new label gets the average state's, and any other new state its nearest neighbour's."""
-        keys = fingerprints(states)
-        found = np.searchsorted(self._keys, keys).clip(max=len(self.rows) - 1)
-        new = np.flatnonzero(self._keys[found] != keys)
+        found = self._known.find(states)
+        new = np.flatnonzero(found < 0)
         if is_label(self.levels):
             found[new] = len(self.rows)
         elif len(new):
