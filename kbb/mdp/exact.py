@@ -1,7 +1,8 @@
 """The methods that use a spec's own probabilities: `exact`, and `vi` (value iteration).
 
 Value iteration's log needs the true values, so those are solved for first. Its distance from them, plus their own
-bound, is then its error bound and its stopping rule, with or without a discount.
+bound, is then its error bound and its stopping rule, with or without a discount. It also stops where only rounding
+still moves the values.
 """
 
 from __future__ import annotations
@@ -40,7 +41,7 @@ def exact(task: Task[V], options: ExactOptions, on_iteration: OnIteration) -> tu
 def value_iteration(task: Task[V], options: ExactOptions, on_iteration: OnIteration) -> tuple[Result, Findings]:
     horizon = options.horizon
     truth = _backward_induction(task, horizon)[1] if horizon else task.solve(options.tolerance / 100, DEFAULT.rounds)
-    close_enough = max(options.tolerance - truth.error_bound, min(truth.error_bound, options.tolerance))
+    close_enough = options.tolerance - truth.error_bound
     trail: Trail[V] = Trail(on_iteration, VI_SPACING)
     measure, values, done = _measure(task, truth.values), task.first(horizon), False
     for step in range(1, options.rounds + 1):
@@ -48,7 +49,11 @@ def value_iteration(task: Task[V], options: ExactOptions, on_iteration: OnIterat
         change = task.distance(values, following)
         trail.add(values, change)
         trail.publish(measure)
-        if done := change == 0 or (step == horizon if horizon else task.distance(values, truth.values) <= close_enough):
+        if horizon:
+            done = step == horizon
+        else:
+            done = task.distance(values, truth.values) <= close_enough or change <= task.rounding(values)
+        if done:
             break
     trail.publish(measure, last=True)
     return _answer(task, following, truth, options, trail, "converged" if done else "iteration_limit")

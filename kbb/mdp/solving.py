@@ -26,8 +26,8 @@ from kbb.question import LoggedPolicy, OptimalPolicy, Question
 
 SAMPLES_PER_PAIR = 20
 MOST_SAMPLES = 10_000_000
-MOST_TEXTBOOK_CELLS = 200_000_000  # of LSTD's features: samples times rounds
-TEXTBOOK_ROUNDS = 30
+MOST_TEXTBOOK_CELLS = 50_000_000  # of LSTD's features: samples times rounds
+TEXTBOOK_ROUNDS, MOST_TEXTBOOK_ROUNDS = 30, 1000
 PROFILE_STATES = 5000
 
 
@@ -131,8 +131,8 @@ def _check_textbook(mdp: Mdp, question: Question, options: Any) -> None:
         raise InputError(
             "bad_policy", "`textbook` evaluates a given policy. Set `policy` to `uniform`, `constant` or `table`."
         )
-    if not options.rounds:
-        raise InputError("bad_options", "`textbook` starts from zero, so `rounds` must be at least 1.")
+    if not 1 <= options.rounds <= MOST_TEXTBOOK_ROUNDS:
+        raise InputError("bad_options", f"With `textbook`, give `rounds` from 1 to {MOST_TEXTBOOK_ROUNDS}.")
     if (cells := options.samples * options.rounds) > MOST_TEXTBOOK_CELLS:
         raise LimitError(
             "too_large",

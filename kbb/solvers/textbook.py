@@ -3,7 +3,8 @@
 Both start from V = 0, draw fresh transitions in every round, and make one regression a round by the same learner.
 That is each state's average where states are labels, and otherwise boosted trees. As in the authors' runs, the first
 regression, of the reward, is accurate, and the later ones are weak: LSTD reuses the rows that fitted the newest basis
-function, so it would trust any noise that a strong learner had memorised.
+function, so it would trust any noise that a strong learner had memorised. A weak fit is also nearly constant, and
+the constant is the direction in which the values converge most slowly.
 """
 
 from __future__ import annotations
@@ -22,35 +23,33 @@ from kbb.solvers.textbook_values import Averages, Combination
 from kbb.transitions import Transitions
 
 REWARD_TREES = Shape(trees=100, depth=6, rate=0.2)
-LATER_TREES = Shape(trees=6, depth=2)
+LATER_TREES = Shape(trees=6, depth=2, rate=0.04)
 
 Draw = Callable[[], Transitions]
 
 
 def krylov_bellman_boosting(draw: Draw, rounds: int, log: Log) -> Result:
     """Each round fits the Bellman residual, adds that fit to the basis, and solves LSTD over the basis."""
-    fits: list[Any] = []
-    value = None
-    for _ in range(rounds):
-        data = draw()
-        features = value.basis(data.states) if value else np.zeros((len(data.states), 0))
-        q = features @ (value.weights if value else np.zeros(0))[:, None]
-        fits.append(_regress(data, -data.td_errors(q), first=not value))
-        features = np.hstack([features, fits[-1](data.states)])
-        value = Combination(type(fits[0]).join(fits), _lstd(data, features))
-        estimate = _record(log, data, value, features @ value.weights[:, None])
-    assert value is not None
-    return Result(value, "iteration_limit", log.rows, estimate)
+    return _boost(draw, rounds, log, _lstd)
 
 
 def fitted_value_iteration(draw: Draw, rounds: int, log: Log) -> Result:
-    """Each round fits r + gamma V(x'), and takes that fit as the next V."""
-    value = None
+    """Each round regresses on r + gamma V(x'), starting from V, so that a weak learner keeps what it has learned."""
+    return _boost(draw, rounds, log, lambda _, features: np.ones(features.shape[1]))
+
+
+def _boost(draw: Draw, rounds: int, log: Log, weigh: Callable[[Transitions, Floats], Floats]) -> Result:
+    """The loop that the two share. They differ only in how they `weigh` the fits so far."""
+    fits: list[Any] = []
+    value, weights = None, np.zeros(0)
     for _ in range(rounds):
         data = draw()
-        following = value.q(data.states)[data.after, 0] if value else 0.0
-        value = Combination(_regress(data, data.reward + data.discount * following, first=not value), np.ones(1))
-        estimate = _record(log, data, value, value.q(data.states))
+        features = value.basis(data.states) if value else np.zeros((len(data.states), 0))
+        fits.append(_regress(data, data.td_errors(features @ weights[:, None]), first=not fits))
+        features = np.hstack([features, fits[-1](data.states)])
+        weights = weigh(data, features)
+        value = Combination(type(fits[0]).join(fits), weights)
+        estimate = _record(log, data, value, features @ weights[:, None])
     assert value is not None
     return Result(value, "iteration_limit", log.rows, estimate)
 
