@@ -64,11 +64,12 @@ class Model:
         profiles = [profile_of(feature, states[:, j], values) for j, feature in enumerate(encoding.features)]
         state = [feature.name for feature in encoding.features]
         summary = ModelSummary(
-            **dict(findings) | {"warnings": (usage.warnings if usage else []) + findings.warnings},
+            **findings.model_dump(exclude={"warnings"}),
+            warnings=(usage.warnings if usage else []) + findings.warnings,
             gamma=question.gamma,
             method=question.method,
             question=question,
-            iterations=len(result.history),
+            iterations=result.history[-1].iteration if result.history else 0,
             data=usage,
             state=state,
             state_columns=list(map(_describe, encoding.features, profiles)),

@@ -54,7 +54,9 @@ def profile_figure(profile: Profile) -> Plot:
     axes = figure.subplots()
     if profile.type == "number":
         known = [point for point in profile.points if point.at is not None]
-        axes.plot([point.at for point in known], [point.value for point in known], "o-", color=COLOURS[0], ms=4)
+        axes.plot(
+            [float(point.at or 0) for point in known], [point.value for point in known], "o-", color=COLOURS[0], ms=4
+        )
     else:
         labels = ["(missing)" if point.at is None else _literal(str(point.at)[:30]) for point in profile.points]
         axes.bar(range(len(labels)), [point.value for point in profile.points], color=COLOURS[0])

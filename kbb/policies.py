@@ -61,7 +61,7 @@ class Permissions:
             return None
         always = np.ones(len(source), bool)
         allowed = np.column_stack([source.flags(name) if name else always for name in self.columns])
-        refuse_any(~allowed.any(axis=1), source, "nothing_allowed", "allows no logged action. Allow at least one.")
+        refuse_any(~np.any(allowed, axis=1), source, "nothing_allowed", "allows no logged action. Allow at least one.")
         return allowed
 
 
@@ -221,7 +221,7 @@ class Control:
             return np.tile(self.constant, (len(source), 1))
         given = source.numbers(self.inputs)
         problem = f"has an empty cell in {self.inputs}. Give the action that the policy would take there."
-        refuse_any(np.isnan(given).any(axis=1), source, "missing_action", problem)
+        refuse_any(np.any(np.isnan(given), axis=1), source, "missing_action", problem)
         return given
 
 

@@ -97,7 +97,7 @@ class Predictor:
         return self.policy.probabilities(source, states)
 
     def _in_support(self, states: Floats) -> Flags:
-        inside = self.support.contains(states) if self.support else ~np.isnan(states).any(axis=1)
+        inside = self.support.contains(states) if self.support else ~np.any(np.isnan(states), axis=1)
         return inside & (self.policy.index.find(states) >= 0) if isinstance(self.policy, StateTable) else inside
 
     def _actions(self, states: Floats, weights: Floats | None, wanted: bool) -> list[str] | None:

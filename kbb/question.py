@@ -42,7 +42,11 @@ class Columns(Strict):
     """
 
     state: Names | None = Field(None, description="What the value depends on. A name may be a pattern like `obs_*`.")
-    categorical: Names | None = Field(None, description="Numeric state columns that hold labels. Text always does.")
+    categorical: Names | None = Field(
+        None,
+        description="Numeric state columns that hold labels, as text always does. By default a lone column "
+        "`state` of whole numbers that recur does too.",
+    )
     next_state: Names | None = Field(None, description="For pairs: the next state, in the order of `state`.")
     reward: str | None = Field(None, description="What the step earned.")
     action: str | list[str] | None = Field(None, description="The logged action. Several columns are a vector.")
@@ -149,7 +153,7 @@ class Question(Strict):
     method: Method = Field("kbb", description="`vi` and `exact` need a spec.")
     columns: Columns = Field(default_factory=lambda: Columns.model_validate({}), description="For a dataset.")
     policy: Policy | None = Field(None, description="The policy to evaluate. For a dataset the default is `logged`.")
-    options: Options = Field(default_factory=dict, validate_default=True, description="The method's options.")  # type: ignore[assignment]
+    options: Options = Field(default_factory=dict, validate_default=True, description="The method's options.")
     seed: int = Field(0, ge=0, lt=2**63, description="The same seed gives the same answer.")
 
     @field_validator("options", mode="before")

@@ -6,7 +6,7 @@ and its numbers together lie near the cloud of the data. Where states are finite
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol
 
@@ -18,9 +18,10 @@ from kbb.parts import part
 
 ANCHORS = 96
 CLOUD_ROWS = 4000
+COVERED_ROWS = 50_000
 FEWEST_CLOUD_ROWS = 100
 FEWEST_VALUES = 5
-SMALLEST_RADIUS = 0.6
+SMALLEST_RADIUS = 1.0
 
 
 class Support(Protocol):
@@ -81,7 +82,7 @@ class Region:
         fits = (states >= self.low) & (states <= self.high)
         inside = np.ones(len(states), bool)
         if not fits.all():
-            inside = (fits | (np.isnan(states) & self.may_be_missing)).all(axis=1)
+            inside &= np.all(fits | (np.isnan(states) & self.may_be_missing), axis=1)
             states = np.clip(states, self.low, self.high)  # keeps the distances below finite
         for column, codes in zip(self.rare_columns, self.rare_codes, strict=True):
             inside &= ~np.isin(states[:, column], codes)
@@ -100,14 +101,16 @@ def fit_support(states: Floats, levels: Ints, rows: Ints | None = None) -> Regio
         for j in np.flatnonzero(levels)
     }
     rare = {j: codes.astype(np.float32) for j, codes in never_left.items() if len(codes)}
-    chosen = np.random.default_rng(0).choice(len(rows), min(len(rows), CLOUD_ROWS), replace=False)
+    chosen = np.random.default_rng(0).choice(len(rows), min(len(rows), COVERED_ROWS), replace=False)
+    sample = states.take(rows[chosen], axis=0)
+    cloud = _fit_cloud(sample[:CLOUD_ROWS], levels)
     return Region(
         low=(low - margin * (1 + np.abs(low) / 2)).astype(np.float32),
         high=(high + margin * (1 + np.abs(high) / 2)).astype(np.float32),
         may_be_missing=missing,
         rare_columns=list(rare),
         rare_codes=list(rare.values()),
-        cloud=_fit_cloud(states[rows[chosen]], levels),
+        cloud=_covering(cloud, sample) if cloud else None,
     )
 
 
@@ -132,8 +135,17 @@ def _fit_cloud(sample: Floats, levels: Ints) -> Cloud | None:
     whitening = _whitening(build[:, varied].astype(float)).astype(np.float32)
     anchors = _spread_out(build[:, varied] @ whitening)
     squares = Cloud(np.array(varied), whitening, anchors, 0.0).squared_distances(trial)
-    radius = 1.3 * np.sqrt(max(0.0, np.quantile(squares, 0.999)))
+    radius = 1.3 * np.sqrt(np.quantile(squares, 0.999).clip(min=0))
     return Cloud(np.array(varied), whitening, anchors, max(float(radius), SMALLEST_RADIUS))
+
+
+def _covering(cloud: Cloud, states: Floats) -> Cloud:
+    """The cloud with more anchors, for those of the data's own states that lie outside it."""
+    blocks = np.array_split(states, 1 + len(states) // 2000)
+    strays = np.vstack([block[cloud.squared_distances(block) > cloud.radius**2] for block in blocks])
+    if not len(strays):
+        return cloud
+    return replace(cloud, anchors=np.vstack([cloud.anchors, _spread_out(strays[:, cloud.columns] @ cloud.whitening)]))
 
 
 def _is_varied(column: Floats) -> bool:

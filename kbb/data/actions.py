@@ -27,6 +27,7 @@ from kbb.tables import label
 from kbb.transitions import Transitions
 
 MOST_ACTIONS = 1000
+MOST_PROBABILITIES = 500_000_000  # one for each action at each state
 
 
 def logged_actions(leaving: Rows, name: str, counted: Flags) -> tuple[list[str], Ints]:
@@ -39,11 +40,11 @@ def logged_actions(leaving: Rows, name: str, counted: Flags) -> tuple[list[str],
             "set `columns.terminal_row` to 'own_row'."
         )
         refuse_any(codes == distinct.index(None), leaving, "missing_action", problem)
-    if len(distinct) > MOST_ACTIONS:
+    if len(distinct) > (most := min(MOST_ACTIONS, MOST_PROBABILITIES // len(codes))):
         raise InputError(
             "too_many_actions",
-            f"Column {name!r} has {len(distinct):,} different actions, and the most is {MOST_ACTIONS:,}. Group them, "
-            "or if they are quantities set `columns.continuous_action`.",
+            f"Column {name!r} has {len(distinct):,} different actions, and a log of this size may have {most:,}. "
+            "Group them, or if they are quantities set `columns.continuous_action`.",
         )
     every = np.zeros(len(counted), codes.dtype)
     every[counted] = codes

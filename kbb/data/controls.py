@@ -69,7 +69,7 @@ def with_controls(
     """Transitions leave a state with its logged action, and reach or start from one with the policy's."""
     logged = steps.leaving.numbers(names)
     problem = f"has an empty cell in {names}, and every step needs its action."
-    refuse_any(np.isnan(logged).any(axis=1), steps.leaving, "missing_action", problem)
+    refuse_any(np.any(np.isnan(logged), axis=1), steps.leaving, "missing_action", problem)
     proposed = control.controls(steps.states)
     _check_reach(logged, proposed, names, notes)
 

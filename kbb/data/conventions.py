@@ -21,10 +21,9 @@ NAMES = {
 AMBIGUOUS = {"weight": "how much each row counts", "duration": "the power of gamma that discounts each step"}
 
 # In a log, rows of two of these must never be joined into one episode.
-ENTITIES = tuple(
-    entity + suffix
-    for entity in ("customer", "subscriber", "user", "patient", "account", "client", "member", "player", "session")
-    for suffix in ("", "_id", "id")
+ENTITIES = (
+    *("customer", "user", "patient"),
+    *("customer_id", "user_id", "patient_id", "subscriber_id", "account_id", "client_id", "member_id", "session_id"),
 )
 
 # Names that often order a log, but may also go round or count down, so that rows are never sorted by them unasked.

@@ -5,6 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from kbb.arrays import Flags, Floats, Ints
+from kbb.data.doubts import refuse_joined_ids, refuse_unasked_order
+from kbb.data.roles import as_list
 from kbb.data.steps import (
     Notes,
     Steps,
@@ -13,7 +15,6 @@ from kbb.data.steps import (
     in_episode_order,
     in_terminal_state,
     opens_run,
-    refuse_unasked_order,
     times_of,
 )
 from kbb.errors import InputError
@@ -25,10 +26,20 @@ GAP = 1.5  # times the usual step, which leaves room for months of unequal lengt
 
 
 def terminal_row_of(table: Table, columns: Columns) -> str:
-    """What a terminal row is, where the user has not said. If none of them has a reward, none is a step."""
+    """What a terminal row is, where the user has not said: a step, unless such rows plainly record none."""
+    if columns.reward_on == "arrival":
+        return "own_row"
     terminal = flags_of(table, columns.terminal)
-    unrewarded = terminal.any() and np.isnan(table.numbers(columns.reward or "")[terminal]).all()
-    return "own_row" if columns.reward_on == "arrival" or unrewarded else "last_step"
+    rewards = table.numbers(columns.reward or "")[terminal]
+    if not len(rewards) or np.nan_to_num(rewards).any():
+        return "last_step"
+    if len(rewards) > 1 and np.isnan(rewards).all():
+        return "own_row"
+    for name in as_list(columns.action)[:1]:
+        idle = table.labels(name).is_null().to_numpy(zero_copy_only=False)
+        if idle[terminal].all() and not idle.all():
+            return "own_row"
+    return "last_step"
 
 
 def log_steps(table: Table, columns: Columns, notes: Notes) -> Steps:
@@ -90,6 +101,8 @@ def _ordered(table: Table, columns: Columns, closes: Flags) -> tuple[Ints, Flags
     else:
         ids = np.zeros(table.rows, np.int32)
     rows = in_episode_order(table, columns, ids)
+    if columns.episode is None:
+        refuse_joined_ids(table, columns, rows, closes)
     if columns.time is None:
         refuse_unasked_order(table, columns, rows, ids if columns.episode else np.cumsum(closes) - closes)
     return rows, opens_run(ids[rows])
@@ -105,7 +118,7 @@ def _without_padding(
 ) -> tuple[Ints, Flags]:
     """Rows after an ending are padding if they all repeat it or earn nothing. Otherwise their owners came back."""
     ends = ends[rows]
-    earlier = np.cumsum(ends) - ends
+    earlier: Ints = np.cumsum(ends) - ends
     late = earlier > np.maximum.accumulate(np.where(opens, earlier, 0))
     if not late.any():
         return rows, opens

@@ -123,7 +123,8 @@ def _check_steps(steps: Steps, columns: Columns, notes: Notes) -> None:
 def _amounts(rows: Rows, name: str, least: float, wanted: str) -> Floats:
     values = rows.numbers([name])[:, 0]
     refuse_any(np.isnan(values), rows, "missing_value", f"has no {name!r}. Give {wanted}.")
-    refuse_any((values < least) | (values > LARGEST), rows, "bad_value", f"has {name!r} out of range. Give {wanted}.")
+    problem = f"has a {name!r} outside the range from {least:g} to {LARGEST:g}. Correct it."
+    refuse_any((values < least) | (values > LARGEST), rows, "bad_value", problem)
     return values
 
 
@@ -144,7 +145,9 @@ def _transitions(
 ) -> Transitions:
     """The question about the logged policy."""
     table = steps.states.table
-    wanted = f"what the step earned, as 0 if nothing, and below {LARGEST:g} in size"
+    wanted = "what the step earned, as 0 if nothing"
+    if columns.terminal and columns.terminal_row == "last_step":
+        wanted += ", or if terminal rows only show an ending, set `columns.terminal_row` to 'own_row'"
     reward = _amounts(Rows(table, steps.reward_rows), columns.reward or "", -LARGEST, wanted)
     discount = np.where(steps.ended, 0.0, gamma)
     if columns.duration:

@@ -43,31 +43,40 @@ def _taken(roles: dict[str, Any]) -> set[str]:
 
 def with_conventions(header: Header, given: Columns, policy_columns: list[str]) -> Columns:
     """Fill in what the user left out: first from the format, then by name. No convention takes a column twice."""
-    roles = _spelled(header, given.model_dump(exclude_none=True))
-    if roles.get("state") and roles.get("next_state") is None:  # a pattern may have caught the next state too
-        nexts = {header.next_of(name) for name in roles["state"]}
-        roles["state"] = [name for name in roles["state"] if name not in nexts]
     hints = _spelled(header, header.info.hints)
     hinted_next = dict(zip(hints.get("state", []), hints.pop("next_state", []), strict=False))
-    hinted_categorical = hints.pop("categorical", [])
-    roles = hints | roles
+    roles = hints | _spelled(header, given.model_dump(exclude_none=True))
     for role, conventions in NAMES.items():
         if role not in roles:
             _fill(roles, role, [name for name in header.named(conventions) if name not in policy_columns])
     if "action" not in roles and (vector := _vector(header, NAMES["action"])):
         roles["action"] = [name for name in vector if name not in policy_columns]
-    if "state" not in roles and (state := _conventional_state(header, _taken(roles) | set(policy_columns))):
-        roles["state"] = state
-    state = roles.get("state", [])
-    nexts = [hinted_next.get(name) or header.next_of(name) for name in state]
-    if "next_state" not in roles and state and all(nexts) and not set(nexts) & set(state):
-        roles["next_state"] = nexts
-    _fill_doubtful(header, roles)
-    if state:
-        roles["categorical"] = _categorical(header, roles, roles.get("categorical", hinted_categorical))
     if len(as_list(roles.get("action"))) == 1:
         roles["action"] = as_list(roles["action"])[0]
+    if "state" not in roles and (state := _conventional_state(header, _taken(roles) | set(policy_columns))):
+        roles["state"] = state
+    if roles.get("state"):
+        _fill_next_state(header, roles, hinted_next)
+        _fill_categorical(header, roles)
+    _fill_doubtful(header, roles)
     return Columns.model_validate(roles)
+
+
+def _fill_next_state(header: Header, roles: dict[str, Any], hinted: dict[str, str]) -> None:
+    if "next_state" not in roles:
+        nexts = {name: hinted.get(name) or header.next_of(name) for name in roles["state"]}
+        caught = set(nexts.values())  # by a pattern that was meant for the state alone
+        roles["state"] = [name for name in nexts if name not in caught]
+        if all(nexts[name] for name in roles["state"]):
+            roles["next_state"] = [nexts[name] for name in roles["state"]]
+
+
+def _fill_categorical(header: Header, roles: dict[str, Any]) -> None:
+    state, named = roles["state"], roles.get("categorical", [])
+    nexts = dict(zip(state, roles.get("next_state", []), strict=False))
+    text = [name for name in state if "text" in (header.kinds[name], header.kinds[nexts.get(name, name)])]
+    if text or named:
+        roles["categorical"] = [name for name in state if name in named or name in text]
 
 
 def _fill(roles: dict[str, Any], role: str, candidates: list[str]) -> None:
@@ -105,13 +114,6 @@ def _named_state(header: Header) -> list[str]:
 
 
 def _conventional_state(header: Header, taken: set[str]) -> list[str]:
-    """Columns that have a next value and no other role, or else those that are called the state."""
+    """The columns that are called the state, or else those that have a next value and no other role."""
     named = [name for name in _named_state(header) if name not in taken]
     return named or [name for name in header.names if name not in taken and header.next_of(name)]
-
-
-def _categorical(header: Header, roles: dict[str, Any], named: list[str]) -> list[str]:
-    state = roles["state"]
-    nexts = dict(zip(state, roles.get("next_state") or state, strict=False))
-    text = [name for name in state if "text" in (header.kinds[name], header.kinds[nexts.get(name, name)])]
-    return [name for name in state if name in named or name in text]

@@ -9,19 +9,16 @@ from kbb.data.encoding import Feature, numeric_feature, standardise
 from kbb.data.steps import Steps, flags_of
 from kbb.errors import InputError
 from kbb.question import Columns
-from kbb.tables import Table, label, number
-
-MOST_NAMES = 100_000
-FLOAT32_WHOLE = 2**22
+from kbb.tables import Table, label, name_key, number
 
 
 def with_label_state(table: Table, columns: Columns) -> Columns:
-    """Make a lone numeric state column categorical where it cannot be read as quantities."""
-    if columns.categorical or len(columns.state or []) != 1:
+    """Settle `categorical`. Unless the user has, a lone numeric column is categorical if its numbers are names."""
+    if columns.categorical is not None:
         return columns
-    if _has_named_endings(table, columns) or _has_long_ids(table, (columns.state or [])[0]):
-        return columns.model_copy(update={"categorical": columns.state})
-    return columns
+    name, *others = columns.state or []
+    are_names = not others and (_has_named_endings(table, columns) or _is_numbered(table, name))
+    return columns.model_copy(update={"categorical": [name] if are_names else []})
 
 
 def _has_named_endings(table: Table, columns: Columns) -> bool:
@@ -43,14 +40,19 @@ def _is_whole(text: str | None) -> bool:
         return False
 
 
-def _has_long_ids(table: Table, name: str) -> bool:
-    """Whether values are whole numbers that recur, and some would share a code."""
+def _is_numbered(table: Table, name: str) -> bool:
+    """Whether whole numbers recur, in a column that is called `state` or with more digits than their codes keep."""
     values = table.numbers(name)
-    if not (np.abs(values) > FLOAT32_WHOLE).any() or not np.isfinite(values).all() or (values % 1).any():
+    values = values[~np.isnan(values)]
+    if table.kind(name) != "number" or not np.isfinite(values).all() or (values % 1).any():
         return False
-    feature, distinct = numeric_feature(name, values), len(pc.unique(table.labels(name)))
-    codes = np.unique(standardise(values, feature.centre, feature.scale))
-    return len(codes) < distinct <= min(MOST_NAMES, max(10, len(values) // 5))
+    distinct = len(pc.unique(table.labels(name)).drop_null())
+    if distinct > max(10, len(values) / 2):
+        return False
+    if name_key(name) in ("state", "states"):
+        return True
+    feature = numeric_feature(name, values)
+    return len(np.unique(standardise(values, feature.centre, feature.scale))) < distinct
 
 
 def ending_labels(table: Table, steps: Steps, columns: Columns, feature: Feature) -> list[str]:

@@ -8,12 +8,11 @@ import numpy as np
 import pyarrow.compute as pc
 
 from kbb.arrays import Flags, Floats, Ints
-from kbb.data.conventions import CLOCKS
 from kbb.data.usage import UnusedRows
 from kbb.errors import InputError
 from kbb.question import Columns
 from kbb.sources import Rows, ranked_labels, refuse_any
-from kbb.tables import Table, label, name_key
+from kbb.tables import Table, label
 
 EXAMPLES = 5
 
@@ -88,7 +87,7 @@ def times_of(table: Table, name: str) -> Floats:
     return times
 
 
-def opens_run(values: Ints) -> Flags:
+def opens_run(values: Ints | Flags) -> Flags:
     """Whether each value differs from the one before it."""
     return np.append(True, values[1:] != values[:-1])[: len(values)]
 
@@ -118,27 +117,3 @@ def _repeated_time(table: Table, columns: Columns, first: int, second: int) -> I
     episode = table.labels(columns.episode)[first].as_py()
     remedy = 'Keep one row for each time, name a finer `columns.time`, or set it to "" to use the order of the file.'
     return InputError("repeated_time", f"In episode {episode!r}, {both}. {remedy}")
-
-
-def refuse_unasked_order(table: Table, columns: Columns, order: Ints, ids: Ints) -> None:
-    """Without a `time` role, refuse a log whose rows are out of the order of a column that looks like their time."""
-    clocks = [name for name in table.names if name_key(name) in CLOCKS and table.kind(name) in ("number", "time")]
-    follows = ~opens_run(ids[order])[1:]
-    suspects = []
-    for name in clocks:
-        try:
-            times = table.times(name)
-        except InputError:  # a column that has no role need not be readable
-            continue
-        moves = np.diff(times[order])[follows]
-        if (moves > 0).all():
-            return
-        counts_down = name in (columns.state or []) and (moves < 0).all()
-        if not counts_down and (moves < 0).any() and (np.diff(times[np.lexsort((times, ids))])[follows] > 0).all():
-            suspects.append(name)
-    if suspects:
-        raise InputError(
-            "ambiguous_order",
-            f"The rows of an episode are not in the order of {suspects[0]!r}. Set `columns.time` to {suspects[0]!r} "
-            'to sort them by it, or to "" to keep the order of the file.',
-        )

@@ -39,6 +39,14 @@ def test_distinct_values_stay_distinct(values):
     assert len(np.unique(fitted({"x": values}).transitions.states)) == len(np.unique(values))
 
 
+def test_a_column_called_state_holds_labels_unless_told_otherwise():
+    ids = np.tile(np.arange(300), 3)
+    assert fitted({"state": ids}).question.columns.categorical == ["state"]
+    assert fitted({"state": ids}, categorical=[]).question.columns.categorical == []
+    for table in ({"stock": ids}, {"state": ids / 2}, {"state": np.arange(300)}):
+        assert fitted(table).question.columns.categorical == []
+
+
 def test_labels_and_names_match_forgivingly():
     encoding = fitted({"Plan Id": [1, 2], "obs_0": [0.5, 1.0], "vip": [True, False]}, categorical=["plan id"]).encoding
     forms = [

@@ -73,12 +73,25 @@ def test_a_duration_is_a_power_of_gamma():
 
 
 @pytest.mark.parametrize(
-    ("reward", "roles"), [(None, {}), (0, {"terminal_row": "own_row"}), (0, {"terminal_states": ["END"]})]
+    ("action", "reward", "roles"),
+    [("x", None, {}), (None, 0, {}), ("x", 0, {"terminal_row": "own_row"}), ("x", 0, {"terminal_states": ["END"]})],
 )
-def test_an_ending_as_its_own_row(reward, roles):
-    ready = prepared(columns_of("state reward terminal", ("A", 1, 0), ("B", 2, 0), ("END", reward, 1)), **roles)
-    assert steps(ready) == [("A", 1, "B"), ("B", 2, None)]
+def test_an_ending_as_its_own_row(action, reward, roles):
+    rows = [("A", "x", 1, 0), ("B", "x", 2, 0), ("END", action, reward, 1)]
+    ready = prepared(columns_of("state action reward terminal", *rows * 2), **roles)
+    assert steps(ready) == [("A", 1, "B"), ("B", 2, None)] * 2
     assert ready.endings == ["END"]
+
+
+def test_one_terminal_row_without_a_reward_may_be_a_slip():
+    assert "row 2" in refusal(columns_of("state reward terminal", ("A", 1, 0), ("B", None, 1)))
+
+
+def test_blocks_of_an_unnamed_id_are_not_joined():
+    table = {"shop_id": [1, 1, 2, 2], "row_id": [1, 2, 3, 4], "state": list("ABCD"), "reward": [1] * 4}
+    assert "'shop_id'" in refusal(table)
+    assert prepared(table, episode="").usage.transitions == 3
+    assert prepared(table | {"terminal": [0, 1, 0, 1]}).usage.episodes == 2
 
 
 def test_a_reward_that_no_step_earns_suggests_arrival():

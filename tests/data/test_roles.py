@@ -56,7 +56,7 @@ def test_a_name_that_may_be_an_attribute_must_be_settled(role):
 
 def test_customers_are_never_joined_for_want_of_a_role():
     assert roles("customer_id,state,reward").episode == "customer_id"
-    assert "'session'" in refusal("user,session,state,reward")
+    assert "'session_id'" in refusal("user,session_id,state,reward")
     assert roles("customer_id,state,reward,next_state").episode is None
 
 

@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
@@ -67,3 +70,11 @@ def test_plots_draw_the_log_and_keep_names_as_text(lifetime_value):
     assert len(lifetime_value.plot("plan").axes[0].patches) == 3
     svg = convergence_svg({"--><script>$\\bad$": lifetime_value.history, "empty": []})
     assert "<svg" in svg and "<script>" not in svg
+
+
+def test_the_manual_runs_as_printed(tmp_path, monkeypatch, capsys):
+    page = (Path(__file__).parents[2] / "docs" / "python.md").read_text()
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
+    assert "Value of the logged policy" in capsys.readouterr().out
+    assert (tmp_path / "subscribers.kbb").exists()

@@ -57,6 +57,12 @@ def test_states_off_the_data_are_not(name, state):
     assert not region(CLOUDS[name], 5000).contains(np.array([state], np.float32))[0]
 
 
+@pytest.mark.parametrize("name", CLOUDS)
+def test_the_data_itself_is_in_support(name):
+    states = CLOUDS[name](np.random.default_rng(0), 20_000).astype(np.float32)
+    assert region(CLOUDS[name], 20_000).contains(states).all()
+
+
 def test_a_finite_model_supports_only_the_states_that_it_saw_left():
     rows = [("a", 1, 1), ("b", 2, 1), ("a", 1, 1), ("c", 3, 1)]
     model = kbb.evaluate(columns_of("plan level reward", *rows), 0.5, state=["plan", "level"])
