@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import logging
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -13,7 +15,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi_offline import FastAPIOffline
 from threadpoolctl import threadpool_limits
 
-from service import openapi, problems
+from service import dashboard, openapi, problems
 from service.context import Context
 from service.datasets.routes import router as datasets
 from service.jobs.routes import router as jobs
@@ -48,6 +50,7 @@ def create_app(settings: Settings) -> FastAPI:
     openapi.install(app)
     for router in (operate, models, scoring, datasets, mdps, jobs, keys):
         app.include_router(router)
+    dashboard.install(app)
     return app
 
 
@@ -60,11 +63,17 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     app.state.keyring = Keyring(settings.first_token(), context.database)
     app.state.keyring.refresh()
     app.state.models = ModelCache(context.database, settings.model_cache_bytes)
-    threadpool_limits(1)  # requests run side by side; BLAS threads would only fight them and the jobs
+    _tune_for_latency()
     await warm_up(settings)
     following = asyncio.create_task(_follow_other_processes(app))
     yield
     following.cancel()
+
+
+def _tune_for_latency() -> None:
+    threadpool_limits(1)  # requests run side by side; BLAS threads would only fight them and the jobs
+    sys.setswitchinterval(0.001)  # how long a batch in a thread may keep the event loop waiting
+    gc.freeze()  # or a batch's allocations set off collections that walk every imported module
 
 
 async def _follow_other_processes(app: FastAPI) -> None:

@@ -1,0 +1,92 @@
+// The server renders everything. This script only fetches its HTML and puts it in place, as attributes ask:
+//
+//   form[data-refusal=ID]  is sent in the background, so that a refusal appears in #ID and the form keeps its state
+//   form[data-into=ID]     shows its answer in #ID at every change; with data-preview also at once, and from that path
+//   [data-live]            is fetched again until the server no longer marks it so
+
+const POLL_MS = 400;
+
+/** Send a form. A failure to connect comes back as a refusal like the server's own. */
+async function send(form, path, signal) {
+  const data = new FormData(form);
+  const url = new URL(path || form.getAttribute("action"), location);
+  const options = { method: form.method, headers: { "X-Fragment": "1" }, signal };
+  if (form.method === "get") url.search = new URLSearchParams(data);
+  else options.body = form.enctype === "multipart/form-data" ? data : new URLSearchParams(data);
+  try {
+    const response = await fetch(url, options);
+    return response.redirected ? { next: response.url } : { html: await response.text() };
+  } catch {
+    return { html: '<p class="notice bad" role="alert">The server does not answer. Is it still running?</p>' };
+  }
+}
+
+function submitInBackground(form) {
+  form.addEventListener("submit", async (event) => {
+    event.preventDefault();
+    if (form.ariaBusy || (form.dataset.confirm && !confirm(form.dataset.confirm))) return;
+    form.ariaBusy = "true";
+    const { next, html } = await send(form);
+    if (next) return location.assign(next);
+    form.ariaBusy = null;
+    const place = document.getElementById(form.dataset.refusal);
+    place.innerHTML = html;
+    place.scrollIntoView({ block: "nearest" });
+  });
+  addEventListener("pageshow", () => (form.ariaBusy = null));
+}
+
+function answerChanges(form) {
+  const place = document.getElementById(form.dataset.into);
+  let latest;
+  async function update() {
+    latest?.abort();
+    const { signal } = (latest = new AbortController());
+    place.ariaBusy = "true";
+    const { html } = await send(form, form.dataset.preview, signal);
+    if (signal.aborted) return;
+    place.innerHTML = html;
+    place.ariaBusy = null;
+  }
+  form.addEventListener("change", update);
+  if ("preview" in form.dataset) addEventListener("pageshow", update); // by then the browser has restored the fields
+  if (!form.dataset.refusal) form.addEventListener("submit", (event) => event.preventDefault());
+}
+
+async function follow(part) {
+  while (true) {
+    await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+    const response = await fetch(location).catch(() => null);
+    if (!response || response.status >= 500) continue; // a job outlives a restart of the server
+    const fresh = new DOMParser().parseFromString(await response.text(), "text/html").querySelector("[data-live]");
+    if (!fresh) return location.replace(response.url);
+    if (fresh.innerHTML !== part.innerHTML) part.replaceChildren(...fresh.childNodes);
+  }
+}
+
+/** A file dropped anywhere on the page is uploaded; the browser would otherwise leave the page to show it. */
+function acceptFiles(input) {
+  const upload = () => input.files.length && input.form.requestSubmit();
+  input.addEventListener("click", () => (input.value = "")); // so that choosing a corrected file again is a change
+  input.addEventListener("change", upload);
+  for (const type of ["dragover", "dragleave", "drop"]) {
+    addEventListener(type, (event) => {
+      event.preventDefault();
+      input.parentElement.classList.toggle("over", type === "dragover");
+      if (type !== "drop") return;
+      input.files = event.dataTransfer.files;
+      upload();
+    });
+  }
+}
+
+addEventListener("click", async ({ target }) => {
+  if (!target.matches("[data-copy]")) return;
+  getSelection().selectAllChildren(target.previousElementSibling); // all that is possible without HTTPS or localhost
+  await navigator.clipboard?.writeText(target.previousElementSibling.textContent);
+});
+
+document.querySelectorAll("form[data-refusal]").forEach(submitInBackground);
+document.querySelectorAll("form[data-into]").forEach(answerChanges);
+document.querySelectorAll("[data-live]").forEach(follow);
+document.querySelectorAll("input[type=file]").forEach(acceptFiles);

@@ -1,0 +1,88 @@
+"""Charts laid out in percentages, which the template draws as inline SVG.
+
+Unlike the figures of `kbb.plots`, they keep their text legible at any width, follow the page's colours, and cost
+nothing to redraw while a job runs.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from matplotlib.ticker import MaxNLocator
+
+from kbb.plots import MEASURES, Histories
+from kbb.profiles import Profile
+from kbb.report import Calibration
+
+MOST_POINTS = 400
+
+
+@dataclass(frozen=True)
+class Series:
+    points: list[tuple[float, float]]
+    margins: list[float] = field(default_factory=list)  # with these, the points get error bars and are not joined
+
+
+class Axis:
+    """A range that holds `values` and ends on round numbers."""
+
+    def __init__(self, label: str, values: Sequence[float], whole: bool = False) -> None:
+        self.label = label
+        low, high = min(values, default=0), max(values, default=0)
+        if high - low <= 1e-6 * max(abs(low), abs(high)):
+            room = 1 if whole else abs(high) / 20 or 1
+            low, high = low - room, high + room
+        self.ticks = MaxNLocator(5, steps=[1, 2, 5, 10], integer=whole).tick_values(low, high)
+
+    def place(self, value: float) -> float:
+        return round(100 * float((value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0])), 2)
+
+    @property
+    def marks(self) -> list[tuple[float, str]]:
+        unit, suffix = next((scale for scale in _SCALES if self.ticks[1] - self.ticks[0] >= scale[0]), (1, ""))
+        return [(self.place(tick), f"{tick / unit:,.7g}{suffix}" if tick else "0") for tick in self.ticks]
+
+
+_SCALES = ((1e9, "B"), (1e6, "M"), (1e3, "k"))
+
+
+@dataclass(frozen=True)
+class Chart:
+    across: Axis
+    up: Axis
+    series: list[Series]
+    diagonal: bool = False
+
+
+def _chart(across: str, up: str, series: list[Series]) -> Chart:
+    xs, ys = ([point[side] for line in series for point in line.points] for side in (0, 1))
+    return Chart(Axis(across, xs, whole=all(float(x).is_integer() for x in xs)), Axis(up, ys), series)
+
+
+def convergence(histories: Histories) -> list[Chart]:
+    """A chart for each measure that some run has, with a line for each run."""
+    charts = []
+    for measure, label in MEASURES.items():
+        series = []
+        for history in histories.values():
+            thinned = history[:: -(len(history) // MOST_POINTS + 1)][::-1]  # the last row always stays
+            values = ((row.iteration, getattr(row, measure)) for row in thinned)
+            series.append(Series([(x, y) for x, y in values if y is not None and math.isfinite(y)]))
+        if any(line.points for line in series):
+            charts.append(_chart("Iteration", label, series))
+    return charts
+
+
+def profile(of: Profile) -> Chart:
+    points = [(float(point.at), point.value) for point in of.points if point.at is not None]
+    return _chart(of.column, "Mean value", [Series(points)])
+
+
+def calibration(check: Calibration) -> Chart:
+    """Both axes span the same range, so that agreement lies on the diagonal."""
+    points = [(group.predicted, group.realised) for group in check.bins]
+    margins = [1.96 * group.std_error for group in check.bins]
+    span = [end for (x, y), margin in zip(points, margins, strict=True) for end in (x, y - margin, y + margin)]
+    return Chart(Axis("Predicted value", span), Axis("What followed", span), [Series(points, margins)], diagonal=True)

@@ -1,0 +1,83 @@
+"""What all pages share: access, headers, templates, forms, and errors as HTML."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.routing import APIRoute
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from pydantic import ValidationError
+from starlette.datastructures import QueryParams
+
+from service import auth
+from service.bodies import read_body
+from service.dashboard import words
+from service.problems import as_problem, invalid
+
+HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "Referrer-Policy": "same-origin",  # with `no-referrer`, a form would send no Origin to check
+    "Cache-Control": "no-store",
+}
+
+templates = Environment(
+    loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+)
+templates.filters.update(words.FILTERS)
+templates.globals["zip"] = zip
+
+
+def render(template: str, status: int = 200, **values: Any) -> HTMLResponse:
+    return HTMLResponse(templates.get_template(template).render(values), status)
+
+
+def go_to(path: str) -> RedirectResponse:
+    return RedirectResponse(path, 303)
+
+
+class PageRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def handle_page(request: Request) -> Response:
+            try:
+                response = await handle(request)
+            except Exception as error:
+                response = _error_page(request, invalid(error) if isinstance(error, ValidationError) else error)
+            response.headers.update(HEADERS)
+            return response
+
+        return handle_page
+
+
+def _error_page(request: Request, error: Exception) -> Response:
+    """The script asks for the message alone, and shows it beside the form that the user filled in."""
+    problem = as_problem(error)
+    if "x-fragment" in request.headers:
+        return render("_problem.html", problem.status_code, problem=problem)
+    if problem.status_code == 401:
+        return render("sign_in.html", 401, message=None)
+    return render("error.html", problem.status_code, problem=problem)
+
+
+async def _authorize(request: Request) -> None:
+    """A page needs the scope that its twin under /v1 does."""
+    scope = auth.required_scope(request.method, f"/v1{request.url.path}")
+    assert scope
+    await auth.authorize(request, scope)
+
+
+def page_router(prefix: str = "") -> APIRouter:
+    """A router of pages for those who have signed in."""
+    return APIRouter(prefix=prefix, route_class=PageRoute, dependencies=[Depends(_authorize)])
+
+
+async def _read_form(request: Request) -> QueryParams:
+    return QueryParams(await read_body(request, "max_request_bytes"))
+
+
+Form = Annotated[QueryParams, Depends(_read_form)]
