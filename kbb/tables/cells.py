@@ -61,17 +61,17 @@ def number(value: Any) -> float:
 
 def tidy(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """Text without the spaces around it, and null where nothing is left."""
-    if any(_may_hold_spaces(chunk) for chunk in cells.chunks):
+    if not made_of(cells, "!", "~"):
         cells = pc.utf8_trim(cells, _PADDING)
     if pc.min(pc.binary_length(cells)).as_py() == 0:
         cells = pc.if_else(pc.equal(cells, ""), None, cells)
     return cells
 
 
-def _may_hold_spaces(chunk: pa.Array) -> bool:
-    """A scan of the raw bytes spares most columns a copy. As signed bytes, all beyond ASCII is negative."""
-    data = chunk.buffers()[2]
-    return bool(data) and np.frombuffer(data, np.int8).min() <= ord(" ")
+def made_of(cells: pa.ChunkedArray, lowest: str, highest: str) -> bool:
+    """Whether all the text lies in this range of ASCII. A scan of the raw bytes costs next to nothing."""
+    buffers = (np.frombuffer(data, np.uint8) for chunk in cells.chunks if (data := chunk.buffers()[2]))
+    return all(ord(lowest) <= raw.min() and raw.max() <= ord(highest) for raw in buffers)
 
 
 def matches(cells: pa.Array, pattern: str) -> Flags:

@@ -28,7 +28,8 @@ def describe(surveys: dict[str, Survey], rows: int, parsing: Parsing, options: R
         column.missing += survey.total("missing", "none") if column.type != "text" else 0
         if pa.types.is_string(survey.type):
             if column.type == "number":
-                column.decimal = _shown(survey, marks) or parsing.decimal
+                stated = options.decimal if options.decimal and survey.total(options.decimal, "either_mark") else None
+                column.decimal = stated or _shown(survey, marks) or parsing.decimal
             elif column.type == "time":
                 column.date_order = options.date_order or _shown(survey, ORDERS) or order
             elif column.type == "text":

@@ -30,23 +30,25 @@ class ColumnInfo(BaseModel):
     name: str = Field(description="The column's name.")
     type: Kind = Field(description="What its cells hold. A stray word does not turn numbers into text.")
     missing: int = Field(description="How many of its cells are empty.")
-    group: str | None = Field(None, description="The column of lists or objects that it was expanded from.")
-    decimal: DecimalMark | None = Field(None, description="The decimal mark, where numbers are written as text.")
-    date_order: DateOrder | None = Field(None, description="The order of day and month, where it matters.")
-    problem: str | None = Field(None, description="Why its values cannot be used as they are, and the remedy.")
-    warning: str | None = Field(None, description="What looks like a slip among its labels.")
+    group: str | None = Field(default=None, description="The column of lists or objects that it was expanded from.")
+    decimal: DecimalMark | None = Field(
+        default=None, description="The decimal mark, where numbers are written as text."
+    )
+    date_order: DateOrder | None = Field(default=None, description="The order of day and month, where it matters.")
+    problem: str | None = Field(default=None, description="Why its values cannot be used as they are, and the remedy.")
+    warning: str | None = Field(default=None, description="What looks like a slip among its labels.")
 
 
 class Parsing(BaseModel):
     """How a file was read."""
 
     format: str = Field(description="The format that was found, such as csv, parquet or minari.")
-    compression: str | None = Field(None, description="The archive that held it.")
-    encoding: str | None = Field(None, description="The encoding of its text.")
-    delimiter: str | None = Field(None, description="The character between its fields.")
-    decimal: DecimalMark | None = Field(None, description="The decimal mark, if its columns agree on one.")
-    header_row: int | None = Field(None, description="The line that holds the column names.")
-    sheet: str | None = Field(None, description="The sheet that was read.")
+    compression: str | None = Field(default=None, description="The archive that held it.")
+    encoding: str | None = Field(default=None, description="The encoding of its text.")
+    delimiter: str | None = Field(default=None, description="The character between its fields.")
+    decimal: DecimalMark | None = Field(default=None, description="The decimal mark, if its columns agree on one.")
+    header_row: int | None = Field(default=None, description="The line that holds the column names.")
+    sheet: str | None = Field(default=None, description="The sheet that was read.")
     notes: list[str] = Field(default_factory=list, description="What was left out, and what needs attention.")
 
 

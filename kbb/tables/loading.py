@@ -68,7 +68,7 @@ def _hold(reading: "_Pass") -> Table:
 
 def _keep(reading: "_Pass", destination: Path, scratch: Path) -> TableInfo:
     stored = write_stored(reading.batches(), scratch)
-    with pq.ParquetFile(stored) as file:
+    with pq.ParquetFile(stored, pre_buffer=False) as file:
         info = reading.finish(file)
     stored.replace(destination)
     return info

@@ -18,6 +18,7 @@ from kbb.tables.options import ReadLimits
 # A vector as Python, JSON or numpy prints it.
 _VECTOR_ENTRY = r"([-+]?[\d.]+([eE][-+]?\d+)?|(?i:[-+]?inf(inity)?|nan|null|none|true|false))"
 _VECTOR = rf"^\[\s*{_VECTOR_ENTRY}([\s,]+{_VECTOR_ENTRY})*\s*\]$"
+_JSON = r'^(\{\s*["}]|\[\s*\[)'
 
 
 def member_name(parent: str, key: object) -> str:
@@ -118,7 +119,8 @@ class Expander:
         if isinstance(kind, pa.BaseExtensionType):
             return self._plain(pa.chunked_array([chunk.storage for chunk in cells.chunks], kind.storage_type))
         if types.is_dictionary(kind):
-            return self._plain(pa.chunked_array([chunk.dictionary_decode() for chunk in cells.chunks], kind.value_type))
+            encoded = cells.combine_chunks()
+            return self._plain(pa.chunked_array([encoded.dictionary])).take(encoded.indices)
         if types.is_large_string(kind) or types.is_string_view(kind) or types.is_decimal(kind) or types.is_null(kind):
             return cells.cast(pa.string())
         if types.is_float16(kind):
@@ -154,8 +156,9 @@ class Expander:
         fits = matches(cells, _VECTOR)
         if 2 * fits.sum() > present.sum():
             parsed = pc.split_pattern_regex(pc.utf8_trim(blank_out(cells, ~fits), "[] \n"), r"[\s,]+")
+            self._note(group, matches(cells, r"\.\.\."), "a list that was shortened with '...' when it was printed")
         else:
-            objects = [self._object(text) for text in blank_out(cells, ~matches(cells, r'^\{\s*["}]')).to_pylist()]
+            objects = [self._object(text) for text in blank_out(cells, ~matches(cells, _JSON)).to_pylist()]
             fits = np.array([value is not None for value in objects])
             if 2 * fits.sum() <= present.sum():
                 return original
@@ -163,7 +166,7 @@ class Expander:
         self._note(group, present & ~fits, "a cell that is not a list or object like the others")
         return parsed
 
-    def _object(self, text: str | None) -> dict[str, Any] | None:
+    def _object(self, text: str | None) -> Any:
         if text is None or text.count("{") + text.count("[") > 4 * self.limits.nesting:
             return None
         try:

@@ -45,7 +45,7 @@ def _write(batches: Iterable[pa.Table], schema: pa.Schema, path: Path) -> Path:
 
 def _widened(parts: list[Path], schema: pa.Schema) -> Iterator[pa.Table]:
     for part in parts:
-        with pq.ParquetFile(part) as file:
+        with pq.ParquetFile(part, pre_buffer=False) as file:
             for index in range(file.num_row_groups):
                 both = [schema.empty_table(), file.read_row_group(index)]
                 yield pa.concat_tables(both, promote_options="permissive")

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from kbb.arrays import Flags
 from kbb.tables import dates
-from kbb.tables.cells import FLAG_WORDS, MISSING, NO_VALUE, is_among, matches, number_pattern, plain_numbers
+from kbb.tables.cells import FLAG_WORDS, MISSING, NO_VALUE, is_among, made_of, matches, number_pattern, plain_numbers
 from kbb.tables.info import Kind
 from kbb.tables.options import DateOrder, DecimalMark
 
@@ -79,7 +79,7 @@ class Survey:
     labels: set[str] = field(default_factory=set)
 
     def add(self, cells: pa.ChunkedArray) -> None:
-        if not self.present:
+        if first := not self.present:
             self.type = cells.type
         self.present += len(cells) - cells.null_count
         cells = cells.drop_null()
@@ -87,9 +87,15 @@ class Survey:
             self._count_floats("whole", cells)
         elif pa.types.is_string(cells.type):
             # The first few cells show which quick test is worth trying on the rest.
-            for part in [cells] if self.present > len(cells) else [cells[:_PROBE_ROWS], cells[_PROBE_ROWS:]]:
-                if len(part) and not self._count_alike(part):
-                    self._count_each(part)
+            for part in [cells[:_PROBE_ROWS], cells[_PROBE_ROWS:]] if first else [cells]:
+                self._count_texts(part)
+
+    def _count_texts(self, cells: pa.ChunkedArray) -> None:
+        if spelling := self.examples.get("missing"):
+            given, cells = len(cells), cells.filter(pc.not_equal(cells, spelling))
+            self.counts["missing"] += given - len(cells)
+        if len(cells) and not self._count_alike(cells):
+            self._count_each(cells)
 
     def _count_floats(self, test: str, numbers: pa.ChunkedArray) -> None:
         nans = pc.sum(pc.is_nan(numbers), min_count=0).as_py()
@@ -97,12 +103,17 @@ class Survey:
 
     def _count_alike(self, cells: pa.ChunkedArray) -> bool:
         """Count the cells at once if all are of a kind that needs no closer look."""
-        for mark in MARKS:
-            if self.counts[mark] and (numbers := plain_numbers(cells, mark)) is not None:
-                self._count_floats(mark, numbers)
-                return True
-        if pc.all(pc.ascii_is_decimal(cells)).as_py():
-            lengths = pc.binary_length(cells)
+        mark = max(MARKS, key=self.total)
+        # Only the majority matters here. A cell such as "1.2.3" is still named when the numbers are read.
+        if self.counts[mark] and made_of(cells, "+", "9"):
+            self.counts[mark] += len(cells)
+            return True
+        if self.counts[mark] and (numbers := plain_numbers(cells, mark)) is not None:
+            self._count_floats(mark, numbers)
+            return True
+        digits = cells if made_of(cells, "0", "9") else pc.ascii_ltrim(cells, "-")
+        if pc.all(pc.ascii_is_decimal(digits)).as_py():
+            lengths = pc.binary_length(digits)
             padded = pc.and_(pc.starts_with(cells, "0"), pc.greater(lengths, 1))
             has_codes = pc.any(padded).as_py() or pc.max(lengths).as_py() > 15
             self.counts["code" if has_codes else "whole"] += len(cells)
@@ -110,7 +121,17 @@ class Survey:
         if self.counts["time"] and dates.iso_times(cells) is not None:
             self.counts["time"] += len(cells)
             return True
-        return False
+        return len(self.labels) > FEW_LABELS and self._count_by_sample(cells)
+
+    def _count_by_sample(self, cells: pa.ChunkedArray) -> bool:
+        """Ids, free text and dates in a known order rarely repeat, so testing each cell would be slow."""
+        sample = Survey()
+        sample._count_each(cells.take(np.linspace(0, len(cells) - 1, _PROBE_ROWS, dtype=np.int64)))
+        for order in ORDERS:
+            if sample.counts.keys() <= {order, "either_order"} and (sample.counts[order] or self.counts[order]):
+                self.counts[order] += sample.total(order, "either_order") * len(cells) // _PROBE_ROWS
+                return True
+        return sample.counts.keys() <= {"word"}
 
     def _count_each(self, cells: pa.ChunkedArray) -> None:
         texts, repeats = pc.value_counts(cells).flatten()

@@ -32,7 +32,8 @@ class Table:
     @classmethod
     def open(cls, file: Path | pa.NativeFile, info: TableInfo) -> "Table":
         """The table that `ingest` or `store` wrote to `file`."""
-        return cls(pq.ParquetFile(file), info)
+        # With its default buffering, Parquet would hold the whole file while `slices` goes through it.
+        return cls(pq.ParquetFile(file, pre_buffer=False), info)
 
     @property
     def names(self) -> list[str]:
@@ -61,6 +62,8 @@ class Table:
         if not pa.types.is_string(stored.type):
             return np.require(stored.cast(pa.float64(), safe=False).to_numpy(), requirements="W")
         mark = about.decimal or "."
+        if about.missing > stored.null_count:
+            stored = cells.blank_out(stored, cells.is_among(stored, cells.NO_VALUE))
         if (plain := cells.plain_numbers(stored, mark)) is not None:
             return np.require(plain.to_numpy(), requirements="W")
         convert = cells.to_flags if about.type == "flag" else cells.to_numbers

@@ -163,3 +163,23 @@ def test_single_numbers():
     for value in ("oops", [1], 10**400):
         with pytest.raises(ValueError):
             number(value)
+
+
+@pytest.mark.parametrize(
+    ("write", "kind"),
+    [
+        (lambda index: f"{index}.5", "number"),
+        (lambda index: str(-index), "number"),
+        (lambda index: f"user_{index}", "text"),
+        (lambda index: f"{datetime(2024, 1, 1) + timedelta(hours=index):%m/%d/%Y %H:%M}", "time"),
+    ],
+)
+def test_a_long_column_is_typed_quickly_and_still_read_cell_by_cell(write, kind):
+    cells = [write(index) for index in range(3000)]
+    assert values(column(*cells), "x")[2999] == values(column(cells[2999], cells[2000]), "x")[0]
+    cells[2501] = "1.2.3"
+    table = column(*cells)
+    assert table.kind("x") == kind
+    if kind != "text":
+        with pytest.raises(InputError, match="row 2502"):
+            values(table, "x")

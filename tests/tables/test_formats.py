@@ -188,3 +188,16 @@ def test_csv_output_holds_no_formula():
     cells = [line.split(",")[0] for line in written(write_table, [table], ..., "csv").decode().splitlines()]
     assert cells == ['"\'=id"', '"\'=1+1"', '"\'@x"', '"\'-2+3"', '"\'\t=1"', '"-5"', '"007"', ""]
     assert pq.read_table(io.BytesIO(written(write_table, [table], ..., "parquet"))) == table
+
+
+@pytest.mark.parametrize("write", ["write_ipc", "write_ipc_stream", "write_parquet", "write_ndjson"])
+@pytest.mark.parametrize("categorical", [False, True])
+def test_files_from_polars(load, write, categorical):
+    polars = pytest.importorskip("polars")
+    frame = polars.DataFrame(COLUMNS).cast({"id": polars.Categorical if categorical else polars.String})
+    assert contents(load(written(getattr(frame, write), ...))) == COLUMNS
+
+
+def test_a_list_that_numpy_shortened_is_not_used(load):
+    with pytest.raises(InputError, match="shortened"):
+        load("obs,reward\n[1 2 ... 9],1\n").numbers("obs_0")

@@ -109,3 +109,14 @@ def test_hdf5_may_not_reach_outside_or_declare_too_much(load, tmp_path, add, mes
         add(file, other)
     with pytest.raises(InputError, match=message):
         load(tmp_path / "log.h5", max_episode_steps=0)
+
+
+@pytest.mark.parametrize("new", [pa.ipc.new_file, pa.ipc.new_stream])
+def test_compressed_arrow_is_measured_before_it_is_decompressed(load, tmp_path, monkeypatch, new):
+    table = pa.table({"a": np.zeros(100_000), "b": pa.array(["x"] * 100_000).dictionary_encode()})
+    with new(str(tmp_path / "log"), table.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")) as writer:
+        writer.write(table)
+    assert load(tmp_path / "log", limits={"memory_bytes": 1_200_000}).rows == 100_000
+    monkeypatch.delattr("kbb.tables.readers.columnar._measured")
+    with pytest.raises(LimitError, match="is 1,200,000"):
+        load(tmp_path / "log", limits={"memory_bytes": 1_199_999})

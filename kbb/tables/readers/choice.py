@@ -113,7 +113,7 @@ def _open_zip(upload: Upload) -> Source:
         if minari.is_zipped_log(sizes):
             return minari.read_zipped(upload, list(sizes))
         if len(sizes) == 1:
-            return _open_unpacked(upload, archives.unpack(archive.open(*sizes), upload), "zip")
+            return _open_unpacked(upload, archives.unpack(archive.open(next(iter(sizes))), upload), "zip")
     raise InputError(
         "unsupported_format",
         f"{upload.name!r} is a zip archive of {list(sizes)[:10]}, not an xlsx workbook, a Minari dataset or one "

@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from kbb.tables.options import ReadLimits
+from kbb.tables.readers.arrow_sizes import unpacked_sizes
 from kbb.tables.readers.source import BATCH_BYTES, gathered
 
 _CONTENT = "The size in bytes of the file's content"
@@ -43,12 +44,14 @@ def _declared_bytes(metadata: pq.FileMetaData, limits: ReadLimits) -> int:
 
 def arrow_batches(file: pa.NativeFile, limits: ReadLimits) -> Iterator[pa.Table]:
     with file:
-        if file.read_at(6, 0) == b"ARROW1":
-            reader = pa.ipc.open_file(file)
-            batches = map(reader.get_batch, range(reader.num_record_batches))
-        else:
-            file.seek(0)
-            batches = reader = pa.ipc.open_stream(file)
+        is_file = file.read(6) == b"ARROW1"
+        file.seek(0)
+        sizes = list(unpacked_sizes(file, indexed=is_file))
+        limits.check("memory_bytes", max(sizes, default=0), _PART)
+        limits.check("decompressed_bytes", sum(sizes), _CONTENT)
+        file.seek(0)
+        reader = pa.ipc.open_file(file) if is_file else pa.ipc.open_stream(file)
+        batches = map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader
         limits.check("columns", len(reader.schema), "The number of columns")
         yield from gathered(_measured(batches, limits))
 

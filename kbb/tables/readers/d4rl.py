@@ -36,7 +36,8 @@ def batches(arrays: Mapping[str, Any], upload: Upload) -> Iterator[pa.Table]:
     terminal = _flags(arrays["terminals"], upload)
     truncated = _cuts(arrays, terminal, parts, upload) & ~terminal
     stops = terminal | truncated
-    episode, step = np.cumsum(stops) - stops, _steps_since(stops)
+    episode: Ints = np.cumsum(stops) - stops
+    step = _steps_since(stops)
     for rows in parts:
         columns = {name: steps.load(array, limits, rows) for name, array in present.items()}
         columns |= {name: steps.single(columns[name]) for name in ("action", "reward")}

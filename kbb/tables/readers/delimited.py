@@ -24,6 +24,8 @@ _SPELLED = {"tab": "\t", "\\t": "\t", "space": " "}
 _SNIFF_CHARACTERS = 2**15
 # Arrow reads some dozens of blocks ahead, and a row must fit in one.
 _BLOCK_BYTES = 2**20
+# A quote and a line end, in UTF-16.
+_ENDING_BYTES = 6
 
 
 def read_delimited(upload: Upload, head: Head) -> Source:
@@ -152,7 +154,10 @@ class _Body:
 
     def _check_closed(self, last_cell: str, line: int) -> None:
         """A quote that opens in the last column and never closes takes all later rows into one cell."""
-        if any(text.count(self.dialect["delimiter"]) >= len(self.names) - 1 for text in last_cell.splitlines()[1:]):
+        with self.upload.path.open("rb") as file:
+            file.seek(max(0, self.upload.path.stat().st_size - _ENDING_BYTES))
+            closed = b'"' in file.read()
+        if len(last_cell.strip().splitlines()) > 1 and not closed:
             raise InputError("open_quote", f"A quote opens on line {line} and is never closed. Close or remove it.")
 
     def _explain(self, error: Exception, line: int) -> Exception:

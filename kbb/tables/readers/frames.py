@@ -14,7 +14,14 @@ from kbb.tables.readers.source import Source
 
 
 def read_frame(frame: Any, limits: ReadLimits) -> Source:
-    return Source([_as_arrow(frame, limits)], Parsing(format="frame"))
+    try:
+        return Source([_as_arrow(frame, limits)], Parsing(format="frame"))
+    except (TypeError, pa.ArrowException) as error:
+        raise InputError(
+            "unsupported_format",
+            f"This {type(frame).__name__} cannot be read as a table ({error}). Give a path, a pandas, polars or Arrow "
+            "table, a dict of columns or a list of rows.",
+        ) from error
 
 
 def _as_arrow(frame: Any, limits: ReadLimits) -> pa.Table:
@@ -27,11 +34,7 @@ def _as_arrow(frame: Any, limits: ReadLimits) -> pa.Table:
     elif hasattr(frame, "__arrow_c_stream__"):
         return pa.table(frame)
     elif not isinstance(frame, Mapping):
-        raise InputError(
-            "unsupported_format",
-            f"A {type(frame).__name__} is not a table. Give a path, a pandas, polars or Arrow table, "
-            "a dict of columns or a list of rows.",
-        )
+        raise TypeError("it has no named columns")
     columns = [_column(values, limits) for _, values in frame.items()]
     names = [str(name) for name in frame]
     if len(set(map(len, columns))) > 1:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kbb.errors import InputError
-from kbb.tables.cells import tidy
+from kbb.tables.cells import FLAG_WORDS, NO_VALUE, tidy
 from kbb.tables.info import LINE, Parsing
 from kbb.tables.options import ReadOptions
 from kbb.tables.readers.source import BATCH_CELLS
@@ -19,6 +19,7 @@ from kbb.tables.readers.source import BATCH_CELLS
 Row = tuple[int, list[str]]
 
 HEAD_ROWS = 60
+_TAIL_ROWS = 6
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 _TOTAL = r"((grand |sub)?totals?|sum|summe|gesamt\w*|average|mean|合计|合計|итого):?"
 _REMARK = r"#.*|\w+: .*|\S+( \S+){2,}"
@@ -45,19 +46,13 @@ def find_header(head: list[Row], options: ReadOptions, parsing: Parsing) -> Row:
 
 
 def _likely_header(rows: list[Row]) -> Row:
-    """The fullest row of words above the first full row with a number in it. Titles fill few cells."""
+    """The fullest row of words above the first full row of data. Titles fill few cells."""
     counts = [len(filled(cells)) for _, cells in rows]
     usual = median_high(counts[len(counts) // 2 :])
     wide = [row for row, count in zip(rows, counts, strict=True) if 2 * count > usual]
-    above: list[Row] = []
-    for row in wide:
-        if not any(map(_NUMBER.fullmatch, filled(row[1]))):
-            above.append(row)
-        elif len(filled(row[1])) >= usual:
-            break
-    else:
-        return wide[0]
-    header = max(above, key=lambda row: len(filled(row[1])), default=wide[0])
+    first_data = next((line for line, cells in wide if len(filled(cells)) >= usual and _has_values(cells)), 0)
+    above = [row for row in wide if row[0] < first_data and not _has_values(row[1])]
+    header = max(above, key=lambda row: (len(filled(row[1])), not row[1][0].startswith("#")), default=wide[0])
     if all(map(_NUMBER.fullmatch, filled(header[1]))):
         raise InputError(
             "no_header",
@@ -65,6 +60,10 @@ def _likely_header(rows: list[Row]) -> Row:
             "field `header_row` to its line, or to 0 to name the columns column_1, column_2 and so on.",
         )
     return header
+
+
+def _has_values(cells: list[str]) -> bool:
+    return any(_NUMBER.fullmatch(cell) or cell.lower() in (*NO_VALUE, *FLAG_WORDS) for cell in filled(cells))
 
 
 def column_names(header: list[str], width: int) -> tuple[list[str], set[str]]:
@@ -95,13 +94,13 @@ def data_rows(
     for given in batches:
         batch = _without_blank_rows(given)
         blank += given.num_rows - batch.num_rows
-        if held is not None and batch.num_rows > footer_rows + 1:
+        if held is not None and batch.num_rows >= footer_rows + _TAIL_ROWS:
             yield held
             held = None
         held = batch if held is None else pa.concat_tables([held, batch])
     if blank:
         parsing.notes.append(f"Blank rows were skipped: {blank:,}.")
-    tail = [] if held is None else _as_rows(held[-footer_rows - 3 :])
+    tail = [] if held is None else _as_rows(held[-footer_rows - _TAIL_ROWS :])
     footer = sorted(tail + ragged)[-footer_rows:] if footer_rows else []
     if misfits := [row for row in ragged if row not in footer]:
         raise ragged_row(misfits[0])
@@ -136,18 +135,20 @@ def _as_rows(batch: pa.Table) -> list[Row]:
 
 def _refuse_footer(tail: list[Row]) -> None:
     """A total or a remark under the data would pass for one more step, so the user must say which it is."""
-    if len(tail) < 2:
-        return
-    line, cells = tail[-1]
+    for index, (line, cells) in enumerate(tail[1:], 1):
+        # A total fills fewer cells than the data, unless it is the very last row.
+        if _looks_like_footer(cells) and not _looks_like_footer(tail[0][1]) and (not all(cells) or line == tail[-1][0]):
+            raise InputError(
+                "footer_row",
+                f"Line {line} looks like a total or a note: {_quote(cells)}. Set the upload field `footer_rows` "
+                f"to {len(tail) - index} to leave out the rows from there on, or to 0 if all are data.",
+            )
+
+
+def _looks_like_footer(cells: list[str]) -> bool:
     first, *rest = filled(cells)
     form = _TOTAL if all(cells) else f"{_TOTAL}( .*)?" if rest or len(cells) < 3 else f"{_TOTAL}( .*)?|{_REMARK}"
-    earlier = tail[0][1][cells.index(first)]
-    if re.fullmatch(form, first, re.I | re.S) and not re.fullmatch(form, earlier, re.I | re.S):
-        raise InputError(
-            "footer_row",
-            f"The last row, on line {line}, looks like a total or a note: {_quote(cells)}. Set the upload field "
-            "`footer_rows` to the number of last rows to leave out, or to 0 if all are data.",
-        )
+    return bool(re.fullmatch(form, first, re.IGNORECASE | re.DOTALL))
 
 
 def _quote(cells: Sequence[str]) -> str:

@@ -36,11 +36,11 @@ def read_records(upload: Upload, head: Head) -> Source:
     if rllib.is_json_batch(head.text):
         return rllib.read_lines(_values(upload, head, json.JSONDecoder(), by_line), parsing)
     values = _values(upload, head, _AS_WRITTEN, by_line)
-    first, second = next(values, []), list(islice(values, 1))
-    if not second:
-        return Source(_batches(_rows_of(first, parsing), upload.limits), parsing)
+    start = list(islice(values, 2))
+    if len(start) == 1:
+        return Source(_batches(_rows_of(start[0], parsing), upload.limits), parsing)
     parsing.format = "jsonl"
-    return Source(_batches(chain([first], second, values), upload.limits), parsing)
+    return Source(_batches(chain(start, values), upload.limits), parsing)
 
 
 def _first_line_is_whole(head: Head) -> bool:
