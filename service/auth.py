@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from fastapi import Request, Response
-from fastapi.concurrency import run_in_threadpool
 
 from service.keys.keyring import Caller, Keyring, make_ticket
 from service.problems import Problem
@@ -47,9 +46,7 @@ async def _identify(request: Request) -> Caller:
 
 
 async def _by_token(keyring: Keyring, token: str) -> Caller:
-    if keyring.by_token(token) is None:
-        await run_in_threadpool(keyring.refresh)  # another API process may have just made it
-    if caller := keyring.by_token(token):
+    if caller := keyring.by_token(token) or await keyring.by_new_token(token):
         return caller
     raise _unauthorized("The token is wrong, or its key was revoked.")
 

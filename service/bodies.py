@@ -36,6 +36,16 @@ async def read_body(request: Request, setting: str) -> bytes:
     return b"".join([chunk async for chunk in stream_body(request, setting)])
 
 
+async def read_past(chunks: AsyncIterator[bytes], size: int) -> bytes:
+    """Read until more than `size` bytes have come. A shorter result means that the stream has ended."""
+    pieces = []
+    async for chunk in chunks:
+        pieces.append(chunk)
+        if (size := size - len(chunk)) < 0:
+            break
+    return b"".join(pieces)
+
+
 def parse_json(body: bytes, settings: Settings) -> Any:
     """Strict JSON: no NaN, no lone surrogate, and no nesting past the limit."""
     check_nesting(skeleton(body), settings.read_limits)

@@ -8,19 +8,22 @@ from __future__ import annotations
 
 import copyreg
 import importlib
+import math
+import traceback
 from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
 
 import pyarrow as pa
-from anyio import BrokenWorkerProcess, CapacityLimiter, to_process
+from anyio import BrokenWorkerProcess, CapacityLimiter, move_on_after, to_process
 from threadpoolctl import threadpool_limits
 
 from kbb.errors import InputError, LimitError
-from service.problems import Problem
 from service.settings import Settings
 
 T = TypeVar("T")
+
+_UNLIMITED = CapacityLimiter(math.inf)
 
 for refusal in (InputError, LimitError):
     copyreg.pickle(refusal, lambda error: (type(error), (error.code, error.detail)))
@@ -29,11 +32,14 @@ for refusal in (InputError, LimitError):
 async def offload(settings: Settings, function: Callable[..., T], *arguments: Any) -> T:
     """Call a module-level function in a helper process. Its errors are raised here."""
     try:
-        limiter = _limiter(settings.api_helpers)
-        return await to_process.run_sync(_call, function, *arguments, cancellable=True, limiter=limiter)
+        async with _limiter(function, settings.api_helpers):
+            with move_on_after(settings.max_read_seconds):
+                return await to_process.run_sync(_call, function, *arguments, cancellable=True, limiter=_UNLIMITED)
     except BrokenWorkerProcess:
         detail = "The process that read this input died, most likely for lack of memory. Send less, or check the file."
-        raise Problem(413, "out_of_memory", detail) from None
+        raise LimitError("out_of_memory", detail) from None
+    detail = f"The input took over {settings.max_read_seconds:g} s to read. Send less, or raise KBB_MAX_READ_SECONDS."
+    raise LimitError("too_slow", detail)
 
 
 async def warm_up(settings: Settings) -> None:
@@ -46,7 +52,8 @@ def _import(module: str) -> None:
 
 
 @cache
-def _limiter(helpers: int) -> CapacityLimiter:
+def _limiter(work: Callable[..., Any], helpers: int) -> CapacityLimiter:
+    """One for each kind of work, so that long uploads never keep a batch of predictions waiting."""
     return CapacityLimiter(helpers)
 
 
@@ -54,5 +61,8 @@ def _call(function: Callable[..., T], *arguments: Any) -> T:
     try:
         with threadpool_limits(1):
             return function(*arguments)
+    except Exception as error:
+        error.add_note(traceback.format_exc())  # for the log, as a traceback does not cross processes
+        raise
     finally:
         pa.default_memory_pool().release_unused()  # the helper lives on

@@ -19,6 +19,7 @@ from kbb.tables import ReadLimits
 
 MB = 1024**2
 GB = 1024**3
+TOKEN_PREFIX = "kbb_"
 READ, SPEC = ReadLimits(), SpecLimits()
 
 
@@ -44,7 +45,7 @@ class Settings(BaseSettings):
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
 
     model_cache_bytes: PositiveInt = Field(1 * GB, description="Memory for the models that answer predictions.")
-    api_helpers: PositiveInt = Field(4, description="Processes that read uploads and answer large batches.")
+    api_helpers: PositiveInt = Field(4, description="How many uploads, checks or large batches run at once, each.")
     poll_seconds: PositiveFloat = Field(0.5, description="How soon a deletion through another API process shows.")
 
     cores: PositiveInt = Field(usable_cores(), description="The threads that a worker's running jobs share.")
@@ -56,6 +57,7 @@ class Settings(BaseSettings):
     max_request_bytes: PositiveInt = Field(32 * MB, description="Any other JSON body, such as a job's.")
     max_predict_states: PositiveInt = Field(100_000, description="The states of one prediction.")
     max_model_bytes: PositiveInt = Field(1 * GB, description="An uploaded model.")
+    max_read_seconds: PositiveFloat = Field(3600, description="The time to read an upload, or to answer a batch.")
     max_sample_rows: PositiveInt = Field(10_000_000, description="The rows sampled from an MDP into a dataset.")
     max_queued_jobs: PositiveInt = Field(10_000, description="Jobs that wait to run.")
     max_job_seconds: PositiveFloat = Field(6 * 3600, description="One attempt at a job.")
@@ -112,4 +114,4 @@ class Settings(BaseSettings):
 
 
 def new_token() -> str:
-    return f"kbb_{secrets.token_hex(24)}"
+    return TOKEN_PREFIX + secrets.token_hex(24)

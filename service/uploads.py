@@ -1,4 +1,4 @@
-"""A multipart upload, streamed to a scratch file.
+"""Large bodies and multipart uploads, streamed to a scratch file.
 
 FastAPI's own `UploadFile` spools to a nameless file in the system's temporary folder, which is often memory, and
 which a helper process cannot open.
@@ -6,8 +6,8 @@ which a helper process cannot open.
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO, TypeVar
@@ -20,7 +20,7 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
 
 from kbb.errors import InputError
-from service.bodies import stream_body
+from service.bodies import read_past, stream_body
 from service.problems import Problem, invalid
 from service.settings import MB
 
@@ -45,12 +45,22 @@ class Upload:
 
 
 @asynccontextmanager
+async def receive_body(request: Request, chunks: AsyncIterator[bytes], start: bytes = b"") -> AsyncIterator[Path]:
+    """A body as a file, whose `start` may have been read already. It is gone when the block ends."""
+    async with _scratch(request) as folder:
+        with (folder / "body").open("wb") as file:
+            file.write(start)
+            await _pour(chunks, file.write)
+        yield folder / "body"
+
+
+@asynccontextmanager
 async def receive_upload(request: Request, setting: str = "max_upload_bytes") -> AsyncIterator[Upload]:
     """The request's file, no larger than the named setting allows. It is gone when the block ends."""
     media_type, parameters = parse_options_header(request.headers.get("content-type"))
     if media_type != b"multipart/form-data" or not parameters.get(b"boundary"):
         raise Problem(415, "not_multipart", f"The request is not a file upload. {HOW}")
-    async with contextmanager_in_threadpool(request.app.state.context.storage.scratch()) as folder:
+    async with _scratch(request) as folder:
         upload = Upload(folder / "upload")
         with upload.path.open("wb") as file:
             try:
@@ -58,6 +68,16 @@ async def receive_upload(request: Request, setting: str = "max_upload_bytes") ->
             except FormParserError as error:
                 raise InputError("invalid_upload", f"The multipart body is malformed: {error}. {HOW}") from None
         yield upload
+
+
+def _scratch(request: Request) -> AbstractAsyncContextManager[Path]:
+    return contextmanager_in_threadpool(request.app.state.context.storage.scratch())
+
+
+async def _pour(chunks: AsyncIterator[bytes], write: Callable[[bytes], object]) -> None:
+    """Chunks are gathered, as handing each to a thread would cost more than writing it."""
+    while piece := await read_past(chunks, 2 * MB):
+        await run_in_threadpool(write, piece)
 
 
 class _Form:
@@ -80,13 +100,7 @@ class _Form:
         )
 
     async def read(self, chunks: AsyncIterator[bytes]) -> None:
-        """Chunks are gathered, as handing each to a thread would cost more than writing it."""
-        pending = bytearray()
-        async for chunk in chunks:
-            pending += chunk
-            if len(pending) > 2 * MB or not chunk:  # an empty chunk ends the stream
-                await run_in_threadpool(self.parser.write, bytes(pending))
-                pending.clear()
+        await _pour(chunks, self.parser.write)
         if not self.ended:
             raise InputError("invalid_upload", "The upload stops before its closing boundary. Send it again.")
         if not self.upload.name:

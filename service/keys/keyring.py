@@ -8,10 +8,12 @@ import threading
 import time
 from dataclasses import dataclass
 
+from anyio import CapacityLimiter, to_thread
 from sqlalchemy import select
 
 from service.database import Database
 from service.keys.tables import KeyRow
+from service.settings import TOKEN_PREFIX
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class Keyring:
         self.first_token = first_token
         self._database = database
         self._refreshing = threading.Lock()
+        self._strangers = CapacityLimiter(1)
         self._callers = {digest(first_token): OWNER}
 
     def refresh(self) -> None:
@@ -54,6 +57,12 @@ class Keyring:
 
     def by_token(self, token: str) -> Caller | None:
         return self._callers.get(digest(token))
+
+    async def by_new_token(self, token: str) -> Caller | None:
+        """Look for a key that another API process has only just made. Strangers can keep at most one thread busy."""
+        if token.startswith(TOKEN_PREFIX):
+            await to_thread.run_sync(self.refresh, limiter=self._strangers)
+        return self.by_token(token)
 
     def by_ticket(self, ticket: str) -> Caller | None:
         claim, _, signature = ticket.rpartition(".")

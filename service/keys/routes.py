@@ -46,12 +46,13 @@ class NewKey(Key):
 
 
 @router.post("", status_code=201)
-def create_key(wanted: KeyRequest, session: SessionDep) -> NewKey:
+def create_key(wanted: KeyRequest, request: Request, context: ContextDep) -> NewKey:
     """Make a named key."""
     token = new_token()
     row = KeyRow(id=KeyRow.new_id(), name=wanted.name, scopes=sorted(set(wanted.scopes)), digest=digest(token))
-    session.add(row)
-    session.flush()
+    with context.database.session() as session:
+        session.add(row)
+    request.app.state.keyring.refresh()
     return NewKey(**Key.model_validate(row).model_dump(), token=token)
 
 

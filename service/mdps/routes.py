@@ -8,7 +8,7 @@ from kbb.mdp.specs import Spec
 from kbb.question import ModelPolicy, Policy
 from kbb.tables import ReadOptions
 from service import openapi, resources
-from service.bodies import api_router, read_body
+from service.bodies import api_router, stream_body
 from service.context import Context
 from service.datasets import service as datasets
 from service.datasets.tables import DatasetRow
@@ -17,7 +17,7 @@ from service.mdps.service import Mdp, SampleRequest, build, import_file, sample,
 from service.mdps.tables import MdpRow
 from service.models.service import read_artifact
 from service.pagination import CursorDep, Page, paginate
-from service.uploads import receive_upload
+from service.uploads import receive_body, receive_upload
 
 router = api_router("mdps")
 
@@ -27,8 +27,8 @@ FORMATS = "A table of entries (CSV, Parquet), or a Gymnasium, pymdptoolbox or Qu
 @router.post("", status_code=201, openapi_extra=openapi.body(openapi.json_content(Spec)))
 async def create_mdp(request: Request, context: ContextDep) -> Mdp:
     """Store an MDP from its spec."""
-    body = await read_body(request, "max_body_bytes")
-    return show(await resources.add(context, MdpRow, "", build, body, context.settings))
+    async with receive_body(request, stream_body(request, "max_body_bytes")) as body:
+        return show(await resources.add(context, MdpRow, "", build, body, context.settings))
 
 
 @router.post("/import", status_code=201, openapi_extra=openapi.upload_body("MdpUpload", FORMATS, ReadOptions))

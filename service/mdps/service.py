@@ -47,9 +47,9 @@ def show(row: MdpRow) -> Mdp:
     return Mdp(id=row.id, name=row.name, created_at=row.created_at, **row.info)
 
 
-def build(destination: Path, body: bytes, settings: Settings) -> MdpInfo:
+def build(destination: Path, body: Path, settings: Settings) -> MdpInfo:
     try:
-        spec = SPEC.validate_python(parse_json(body, settings))
+        spec = SPEC.validate_python(parse_json(body.read_bytes(), settings))
     except ValidationError as error:
         raise invalid(error) from None
     return _write(mdp.build(spec, settings.spec_limits), destination)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -58,39 +57,31 @@ class Predictions(BaseModel):
 
 @dataclass(frozen=True)
 class Query:
-    body: bytes
+    """What a request's headers and URL ask for."""
+
     arrow_in: bool
     arrow_out: bool
-    include: list[str]  # from the URL, as an Arrow body has no place for it
+    include: list[str]  # an Arrow body has no place for it
 
 
-def answer(model: Model, query: Query, settings: Settings) -> bytes:
-    prediction = _from_arrow(model, query, settings) if query.arrow_in else _from_json(model, query, settings)
-    return _to_arrow(model, prediction) if query.arrow_out else _to_json(prediction)
-
-
-def load_and_answer(artifact: bytes, query: Query, settings: Settings) -> bytes:
-    return answer(kbb.load(artifact), query, settings)
-
-
-def _from_json(model: Model, query: Query, settings: Settings) -> Prediction:
-    if query.body.count(b"{") > settings.max_predict_states:  # count the states before building any
-        _check_count(skeleton(query.body, keep=b",:").count(b"},{") + 1, settings)
+def answer(model: Model, body: bytes, query: Query, settings: Settings) -> bytes:
+    if len(body) > 2 * settings.max_predict_states and body.count(b"{") > settings.max_predict_states:
+        _check_count(skeleton(body, keep=b",:").count(b"},{") + 1, settings)  # before any state is built
     try:
-        request = PredictRequest.model_validate(parse_json(query.body, settings))
+        request = PredictRequest.model_validate(parse_json(body, settings))
     except ValidationError as error:
         raise invalid(error) from None
-    return model.predict(request.states, [*request.include, *query.include])
+    return _encode(model, model.predict(request.states, [*request.include, *query.include]), query)
 
 
-def _from_arrow(model: Model, query: Query, settings: Settings) -> Prediction:
-    """Through the reader of uploads, which checks what the bytes declare before it trusts them."""
-    limits = settings.read_limits.model_copy(update={"decompressed_bytes": settings.max_body_bytes})
-    with NamedTemporaryFile() as file:
-        Path(file.name).write_bytes(query.body)
-        table = read(file.name, limits=limits)
-        _check_count(table.rows, settings)
-        return model.predict(table, query.include)
+def answer_from_files(artifact: Path, body: Path, query: Query, settings: Settings) -> bytes:
+    """For a helper process. Arrow goes through the reader of uploads, which checks what the bytes declare."""
+    model = kbb.load(artifact)
+    if not query.arrow_in:
+        return answer(model, body.read_bytes(), query, settings)
+    table = read(body, limits=settings.read_limits.model_copy(update={"decompressed_bytes": settings.max_body_bytes}))
+    _check_count(table.rows, settings)
+    return _encode(model, model.predict(table, query.include), query)
 
 
 def _check_count(states: int, settings: Settings) -> None:
@@ -100,6 +91,10 @@ def _check_count(states: int, settings: Settings) -> None:
             f"`states` has {states:,} entries, over the limit of {settings.max_predict_states:,}. Send them in "
             "batches, score them as a dataset, or raise KBB_MAX_PREDICT_STATES.",
         )
+
+
+def _encode(model: Model, prediction: Prediction, query: Query) -> bytes:
+    return _to_arrow(model, prediction) if query.arrow_out else _to_json(prediction)
 
 
 def _to_json(prediction: Prediction) -> bytes:

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import asyncio
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
@@ -9,23 +10,24 @@ from fastapi.concurrency import run_in_threadpool
 import kbb
 from kbb.profiles import Profile
 from service import openapi, resources
-from service.bodies import api_router, read_body
+from service.bodies import api_router, read_past, stream_body
 from service.context import Context
 from service.dependencies import ContextDep, SessionDep
 from service.models import predictions
+from service.models.cache import Loaded
 from service.models.predictions import ARROW, Extra, Predictions, PredictRequest
 from service.models.service import Model, read_artifact, save_model, show
 from service.models.tables import ModelRow
 from service.offload import offload
 from service.pagination import CursorDep, Page, paginate
 from service.settings import MB
-from service.uploads import receive_upload
+from service.uploads import receive_body, receive_upload
 
 router = api_router("models")
 
 BYTES = "application/octet-stream"
 INLINE_BYTES = 2048  # a few states take less time than handing them to a thread
-THREAD_BYTES = 1 * MB  # parsing more would hold the interpreter lock for over a few milliseconds
+THREAD_BYTES = 2 * MB  # parsing more would hold the interpreter lock for over a few milliseconds
 
 
 @router.post(
@@ -41,21 +43,27 @@ async def predict(id: str, request: Request) -> Response:
     For large batches, send a table of states in Arrow's IPC format, as `application/vnd.apache.arrow.stream` or
     `application/octet-stream`. The answer is an Arrow stream if `Accept` names that type.
     """
-    state, headers = request.app.state, request.headers
-    loaded = await state.models.loaded(id)
     query = predictions.Query(
-        body=await read_body(request, "max_body_bytes"),
-        arrow_in=headers.get("content-type", "").startswith(("application/vnd.apache.arrow", BYTES)),
-        arrow_out=ARROW in headers.get("accept", ""),
+        arrow_in=request.headers.get("content-type", "").startswith(("application/vnd.apache.arrow", BYTES)),
+        arrow_out=ARROW in request.headers.get("accept", ""),
         include=request.query_params.getlist("include"),
     )
-    if query.arrow_in or len(query.body) > THREAD_BYTES:
-        body = await offload(state.settings, predictions.load_and_answer, loaded.artifact, query, state.settings)
-    elif len(query.body) > INLINE_BYTES:
-        body = await run_in_threadpool(predictions.answer, loaded.model, query, state.settings)
-    else:
-        body = predictions.answer(loaded.model, query, state.settings)
-    return Response(body, media_type=ARROW if query.arrow_out else "application/json")
+    answer = await _answer(request, await request.app.state.models.loaded(id), query)
+    return Response(answer, media_type=ARROW if query.arrow_out else "application/json")
+
+
+async def _answer(request: Request, loaded: Loaded, query: predictions.Query) -> bytes:
+    """On the event loop, in a thread or in a helper process: the cheapest place that keeps nobody else waiting."""
+    settings, chunks = request.app.state.settings, stream_body(request, "max_body_bytes")
+    body = await read_past(chunks, THREAD_BYTES)
+    if query.arrow_in or len(body) > THREAD_BYTES:
+        async with receive_body(request, chunks, start=body) as file:
+            artifact = file.with_name("model")
+            await run_in_threadpool(artifact.write_bytes, loaded.artifact)
+            return await offload(settings, predictions.answer_from_files, artifact, file, query, settings)
+    if len(body) > INLINE_BYTES:  # not FastAPI's threads, which may all be waiting for the database
+        return await asyncio.to_thread(predictions.answer, loaded.model, body, query, settings)
+    return predictions.answer(loaded.model, body, query, settings)
 
 
 @router.post("", status_code=201, openapi_extra=openapi.upload_body("ModelUpload", "A file from `Model.save`."))

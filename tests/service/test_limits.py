@@ -13,7 +13,7 @@ from service.settings import GB, MB
 from tests.conftest import launcher
 from tests.service.helpers import CHAIN, eventually, problem, scratch_files, unfinished_upload
 
-LARGEST_FILE = 20 * MB
+LARGEST_FILE = 100 * MB
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +24,7 @@ def capped(tmp_path_factory):
         yield start(
             "--no-worker",
             prefix=("prlimit", f"--data={2 * GB}", f"--fsize={LARGEST_FILE}"),
-            max_upload_bytes=30 * MB,
+            max_upload_bytes=2 * LARGEST_FILE,
             max_decompressed_bytes=10 * MB,
             max_request_bytes=1 * MB,
         )

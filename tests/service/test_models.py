@@ -38,7 +38,7 @@ def test_an_optimal_policy_adds_actions_and_what_is_included(server, choice_mode
     assert all(0 <= error < 0.1 for error in answer["std_errors"])
 
 
-@pytest.mark.parametrize("copies", [500, 25_000], ids=["in a thread", "in a helper process"])
+@pytest.mark.parametrize("copies", [500, 45_000], ids=["in a thread", "in a helper process"])
 def test_a_batch_answers_as_single_states_do(server, choice_model, copies):
     alone, together = server.predict(choice_model, STATES), server.predict(choice_model, STATES * copies)
     assert together["values"] == pytest.approx(alone["values"] * copies, abs=1e-4)
@@ -51,8 +51,8 @@ def test_arrow_in_and_out(server, choice_model):
     expected, url = server.predict(choice_model, STATES, include=["q"]), f"/v1/models/{choice_model}/predict?include=q"
     body = arrow_stream(pa.Table.from_pylist(STATES))
     response = server.http.post(url, content=body, headers={"Content-Type": ARROW, "Accept": ARROW})
+    assert response.headers["content-type"] == ARROW, response.text
     answer = pa.ipc.open_stream(response.content).read_all().to_pydict()
-    assert response.headers["content-type"] == ARROW
     assert answer["value"] == pytest.approx(expected["values"])
     assert answer["action"] == expected["actions"]
     assert answer["q_up"] == pytest.approx([0.5, -0.5], abs=0.05)

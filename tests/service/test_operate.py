@@ -2,6 +2,8 @@ import re
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.service.helpers import CHAIN, problem
+
 
 def samples(server):
     families = text_string_to_metric_families(server.http.get("/metrics").text)
@@ -26,3 +28,16 @@ def test_docs_need_no_token_and_no_other_host(server):
     for asset in assets:
         assert re.match("/[^/]", asset)
         assert stranger.get(asset).status_code == 200
+
+
+def test_readiness_follows_the_storage_and_health_does_not(start_server, tmp_path):
+    server = start_server("--no-worker", storage_url=tmp_path / "files")
+    (tmp_path / "files").rmdir()
+    (tmp_path / "files").write_text("not a folder")
+    assert "storage" in problem(server.http.get("/readyz"), 503)
+    assert "storage" in problem(server.http.post("/v1/datasets", files={"file": ("chain.csv", CHAIN)}), 503)
+    assert server.http.get("/healthz").status_code == 200
+
+    (tmp_path / "files").unlink()
+    assert server.http.get("/readyz").status_code == 200
+    assert server.call("GET", "/datasets")["data"] == []

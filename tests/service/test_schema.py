@@ -40,7 +40,7 @@ def test_schemathesis_finds_no_server_error_and_no_answer_outside_the_schema(sta
     server.call("POST", f"/jobs/{ids['jobs']}/cancel")  # so that nothing waits for it
     # Real ids take the generated requests past the 404. Deletes keep made-up ones.
     config = "".join(
-        f'[[operations]]\ninclude-path-regex = "^/v1/{name}/"\nexclude-method = "DELETE"\nparameters = {{ id = "{id}" }}\n'
+        f'[[operations]]\ninclude-path-regex = "^/v1/{name}/"\nexclude-method = "DELETE"\nparameters.id = "{id}"\n'
         for name, id in ids.items()
     )
     (tmp_path / "schemathesis.toml").write_text(config)
