@@ -27,6 +27,8 @@ def job_request(form: QueryParams, dataset: str, names: list[str]) -> JobRequest
 
     columns: dict[str, Any] = {"state": chosen("state")}
     columns |= {role: name for role in ONE_COLUMN for name in chosen(role)}
+    _require(columns["state"], "Tick the columns that the value depends on.")
+    _require(columns.get("reward"), "Choose the column of what each step earned.")
     if categorical := [name for name in chosen("categorical") if name in columns["state"]]:
         columns["categorical"] = categorical
     columns |= {field: form[field] for field in ("reward_on", "terminal_row") if form.get(field)}
@@ -43,13 +45,18 @@ def _listed(text: str) -> list[str]:
 
 def _policy(form: QueryParams, column: list[str]) -> dict[str, str]:
     kind = form.get("policy", "logged")
-    if kind not in ("constant", "columns"):
-        return {"kind": kind}
-    action = form.get("policy_action") if kind == "constant" else next(iter(column), None)
-    if not action:
-        missing = "Type the action to take" if kind == "constant" else "Choose the column that holds your policy"
-        raise InputError("invalid_request", f"{missing}.")
-    return {"kind": kind, "action": action}
+    if kind == "constant":
+        return {"kind": kind, "action": _require(form.get("policy_action"), "Type the action that is always taken.")}
+    if kind == "columns":
+        return {"kind": kind, "action": _require(column, "Choose the column that holds your policy.")[0]}
+    return {"kind": kind}
+
+
+def _require(answer: Any, prompt: str) -> Any:
+    """A form that is not filled in yet gets a prompt in its own words, where the API would name a field."""
+    if not answer:
+        raise InputError("unanswered", prompt)
+    return answer
 
 
 def request_body(request: JobRequest) -> dict[str, Any]:

@@ -9,9 +9,10 @@ const POLL_MS = 400;
 /** Send a form. A failure to connect comes back as a refusal like the server's own. */
 async function send(form, path, signal) {
   const data = new FormData(form);
+  // Fields named `action` and `method` hide the form's properties of those names.
   const url = new URL(path || form.getAttribute("action"), location);
-  const options = { method: form.method, headers: { "X-Fragment": "1" }, signal };
-  if (form.method === "get") url.search = new URLSearchParams(data);
+  const options = { method: form.getAttribute("method"), headers: { "X-Fragment": "1" }, signal };
+  if (options.method === "get") url.search = new URLSearchParams(data);
   else options.body = form.enctype === "multipart/form-data" ? data : new URLSearchParams(data);
   try {
     const response = await fetch(url, options);
