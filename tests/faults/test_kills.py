@@ -1,0 +1,112 @@
+"""kill -9 of each process, and clean shutdowns."""
+
+import os
+import random
+import signal
+import time
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from benchmarks.workers import fork_server, is_alive, job_processes
+from tests.jobs.helpers import (
+    assert_finished_once,
+    at_work,
+    endless,
+    log_of,
+    only_job_process,
+    quick,
+    reread,
+    slow,
+    submit,
+    until,
+)
+from tests.service.helpers import scratch_files, unfinished_upload
+
+
+def all_gone(processes):
+    until(lambda: not any(map(is_alive, processes)))
+
+
+def test_a_killed_job_is_tried_again_and_stops_after_three_tries(server):
+    job = submit(server, endless(server))
+    for attempt in (1, 2, 3):
+        at_work(server, job, attempt)
+        only_job_process(server).kill()
+    job = server.finish(job)
+    assert (job["status"], job["error"]["code"], job["attempt"]) == ("failed", "crashed", 3)
+    assert "signal 9" in job["error"]["detail"]
+    assert log_of(server, job)
+
+    survivor = submit(server, slow(server))
+    only_job_process(server).kill()
+    assert assert_finished_once(server, survivor)["attempt"] == 2
+
+
+def test_a_killed_worker_takes_its_job_along_and_is_replaced(start_server):
+    server = start_server(worker_lost_seconds=600)  # its successor must not need the heartbeat
+    job = submit(server, endless(server))
+    at_work(server, job)
+    forks, process = fork_server(server.process.pid), only_job_process(server)
+    forks.parent().kill()
+    all_gone([process, forks])
+    at_work(server, job, attempt=2)
+
+    fork_server(server.process.pid).kill()
+    assert server.run(**quick(server))["attempt"] == 1
+
+
+def test_after_everything_is_killed_jobs_finish_and_models_answer_as_before(start_server):
+    server = start_server(worker_lost_seconds=600, jobs_per_worker=1)
+    request, states = quick(server), [{"state": "A"}, {"state": "B"}]
+    model = server.run(**request)["model"]
+    before = server.predict(model, states)
+    running, queued = submit(server, slow(server)), submit(server, request)
+    only_job_process(server).suspend()
+    with unfinished_upload(server, 10**6, server.token):
+        until(lambda: scratch_files(server))
+        server.kill()
+
+    server.start()
+    assert assert_finished_once(server, running)["attempt"] == 2
+    assert assert_finished_once(server, queued)["attempt"] == 1
+    assert server.predict(model, states) == before
+    assert not scratch_files(server)
+
+
+@pytest.mark.parametrize("how", ["SIGTERM", "Ctrl-C", "kill -9 of the API alone"])
+def test_a_shutdown_queues_running_work_again_and_leaves_no_process(start_server, how):
+    server = start_server()
+    job = submit(server, endless(server))
+    at_work(server, job)
+    processes = psutil.Process(server.process.pid).children(recursive=True)
+    if how == "Ctrl-C":
+        os.killpg(server.process.pid, signal.SIGINT)
+    else:
+        server.process.send_signal(signal.SIGTERM if how == "SIGTERM" else signal.SIGKILL)
+    assert server.process.wait(60) in (0, -signal.SIGKILL)
+    all_gone(processes)
+    assert "Traceback" not in server.log_file.read_text()
+
+    job = reread(start_server("--no-worker", **server.settings), job)
+    assert (job["status"], job["attempt"]) == ("queued", 2)
+
+
+def test_kills_at_random_moments_lose_nothing_that_was_acknowledged(start_server):
+    server, rng, jobs = start_server(), random.Random(0), []
+    victims = ["job", "job", "worker", "worker", "everything", "everything"]
+    for victim in rng.sample(victims, len(victims)):
+        server.run(**quick(server))  # so a worker is up
+        jobs += [submit(server, rng.choice([quick(server), slow(server, 10_000)])) for _ in range(4)]
+        time.sleep(rng.uniform(0, 0.3))
+        if victim == "everything":
+            server.kill()
+            server.start()
+        elif victim == "worker":
+            fork_server(server.process.pid).parent().kill()
+        for process in job_processes(server.process.pid) if victim == "job" else ():
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+    for job in jobs:
+        assert_finished_once(server, job)

@@ -1,0 +1,104 @@
+import json
+from xml.etree import ElementTree
+
+import pytest
+
+from benchmarks.workers import is_alive
+from tests.jobs.helpers import at_work, endless, log_of, only_job_process, quick, reread, slow, submit, until
+from tests.service.helpers import problem
+
+
+def events(server, job, **headers):
+    """Yields (name, data) as the events arrive."""
+    with server.http.stream("GET", f"/v1/jobs/{job['id']}/events", headers=headers) as response:
+        assert response.headers["content-type"].startswith("text/event-stream")
+        for line in response.iter_lines():
+            if line.startswith("event: "):
+                name = line.removeprefix("event: ")
+            elif line.startswith("data: "):
+                yield name, json.loads(line.removeprefix("data: "))
+
+
+@pytest.fixture(scope="module")
+def finished(server):
+    return server.run(**slow(server, rounds=25))
+
+
+def test_the_log_pages_by_a_cursor(server, finished):
+    path = f"/jobs/{finished['id']}/iterations"
+    first, rest = server.call("GET", f"{path}?limit=10"), server.call("GET", f"{path}?after=10")
+    assert (first["has_more"], rest["has_more"]) == (True, False)
+    assert first["data"] + rest["data"] == log_of(server, finished)
+    assert [row["iteration"] for row in log_of(server, finished)] == list(range(1, 26))
+    assert all(row["true_error"] > 0 for row in rest["data"])
+    assert finished["progress"]["policy_value"] == rest["data"][-1]["policy_value"]
+
+
+def test_events_follow_a_job_to_its_end(server):
+    job = submit(server, slow(server, rounds=30_000))
+    seen = list(events(server, job))
+    assert [data for name, data in seen if name == "iteration"] == log_of(server, job)
+    assert seen[-1] == ("status", reread(server, job))
+    assert seen[-1][1]["status"] == "succeeded"
+
+
+def test_events_resume_after_the_last_one_seen(server, finished):
+    seen = list(events(server, finished, **{"Last-Event-ID": "23"}))
+    assert [data.get("iteration") for _, data in seen] == [24, 25, None]
+
+
+def test_cancelling_frees_the_cpu_ends_the_events_and_keeps_the_log(server):
+    job = submit(server, endless(server))
+    stream = events(server, job)
+    next(name for name, _ in stream if name == "iteration")
+    process = only_job_process(server)
+
+    cancelled = server.call("POST", f"/jobs/{job['id']}/cancel")
+    until(lambda: not is_alive(process))
+    assert list(stream)[-1] == ("status", cancelled)
+    assert (cancelled["status"], cancelled["model"]) == ("cancelled", None)
+    assert server.call("POST", f"/jobs/{job['id']}/cancel") == cancelled
+    assert log_of(server, job)[-1]["iteration"] == cancelled["progress"]["iteration"]
+
+
+def test_a_finished_job_never_changes(server, finished):
+    assert "succeeded" in problem(server.http.post(f"/v1/jobs/{finished['id']}/cancel"), 409)
+    assert reread(server, finished) == finished
+
+
+def test_deleting_a_running_job_stops_it(server):
+    job = submit(server, endless(server))
+    at_work(server, job)
+    process = only_job_process(server)
+    server.call("DELETE", f"/jobs/{job['id']}")
+    until(lambda: not is_alive(process))
+    for path in ("", "/iterations", "/events", "/plot", "/result"):
+        problem(server.http.get(f"/v1/jobs/{job['id']}{path}"), 404)
+
+
+def test_a_model_outlives_its_job(server):
+    job = server.run(**quick(server))
+    server.call("DELETE", f"/jobs/{job['id']}")
+    assert server.predict(job["model"], [{"state": "B"}])["values"] == pytest.approx([1])
+
+
+def test_a_short_job_does_not_wait_for_a_long_one(server):
+    long = submit(server, endless(server))
+    at_work(server, long)
+    server.run(**quick(server))
+    assert [job["id"] for job in server.call("GET", "/jobs?status=running")["data"]] == [long["id"]]
+    server.call("DELETE", f"/jobs/{long['id']}")
+
+
+def test_the_plot_is_svg(server, finished):
+    response = server.http.get(f"/v1/jobs/{finished['id']}/plot")
+    assert response.headers["content-type"] == "image/svg+xml"
+    assert ElementTree.fromstring(response.text).tag.endswith("svg")
+
+
+def test_metrics_and_logs_tell_of_jobs(server, finished):
+    metrics = server.http.get("/metrics").text
+    assert 'kbb_job_seconds{phase="running",quantile="0.5"}' in metrics
+    assert "kbb_workers 1.0" in metrics
+    lines = [json.loads(line) for line in server.log_file.read_text().splitlines() if finished["id"] in line]
+    assert "job started" in [line["message"] for line in lines if line.get("job_id") == finished["id"]]
