@@ -18,7 +18,7 @@ from service.jobs import following, store, submission
 from service.jobs.schemas import IterationPage, Job, JobCheck, JobRequest, ScoreOptions, ScoreRequest
 from service.jobs.tables import JobRow, Status, result_key
 from service.offload import offload
-from service.openapi import BINARY
+from service.openapi import BINARY, download
 from service.pagination import CursorDep, Page, paginate
 from service.problems import Problem
 from service.settings import MB
@@ -30,10 +30,14 @@ MAX_WAIT_SECONDS = 60
 RESULT_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
 SVG, EVENTS = "image/svg+xml", "text/event-stream"
 
-NOT_FOUND: dict[int | str, dict[str, Any]] = {404: {}}
-SUBMITTED = NOT_FOUND | {
+Responses = dict[int | str, dict[str, Any]]
+
+EVENT_STREAM: Responses = {200: {"content": {EVENTS: {"schema": {"description": "Server-sent events."}}}}}
+RESULT: Responses = {200: {"content": {kind: {"schema": BINARY} for kind in RESULT_TYPES.values()}}, 409: {}}
+SUBMITTED: Responses = {
     201: {"model": Job, "description": "The job has ended."},
     202: {"description": "The job is queued or running. `Location` has its path."},
+    404: {},
     409: {},
     429: {},
 }
@@ -85,7 +89,7 @@ async def _answer(context: Context, response: Response, job: Job, wait: float) -
     return job
 
 
-@router.post("/check", responses=NOT_FOUND)
+@router.post("/check", responses={404: {}})
 async def check_job(request: JobRequest, context: ContextDep) -> JobCheck:
     """The transitions, episodes, endings and cut-offs that a job would use, and the rows that it would not."""
     return await submission.check(context, request)
@@ -131,11 +135,7 @@ def list_iterations(
     return IterationPage(data=rows[:limit], has_more=len(rows) > limit)
 
 
-def _content(schema: dict[str, str], *media_types: str) -> dict[int | str, dict[str, Any]]:
-    return {200: {"content": {media_type: {"schema": schema} for media_type in media_types}}}
-
-
-@router.get("/{id}/events", response_class=StreamingResponse, responses=_content({"type": "string"}, EVENTS))
+@router.get("/{id}/events", response_class=StreamingResponse, responses=EVENT_STREAM)
 def stream_events(
     id: str,
     context: ContextDep,
@@ -147,7 +147,7 @@ def stream_events(
     return StreamingResponse(following.events(context, id, last_event_id), media_type=EVENTS, headers=unbuffered)
 
 
-@router.get("/{id}/plot", response_class=Response, responses=_content(BINARY, SVG))
+@router.get("/{id}/plot", response_class=Response, responses=download(SVG, "The plot."))
 async def plot_convergence(id: str, context: ContextDep) -> Response:
     """The convergence log so far, as an SVG image."""
     history = await run_in_threadpool(_history, context, id)
@@ -159,9 +159,7 @@ def _history(context: Context, id: str) -> dict[str, list[Iteration]]:
         return {JobRow.get(session, id).request.get("method", ""): store.iterations_after(session, id)}
 
 
-@router.get(
-    "/{id}/result", response_class=StreamingResponse, responses=_content(BINARY, *RESULT_TYPES.values()) | {409: {}}
-)
+@router.get("/{id}/result", response_class=StreamingResponse, responses=RESULT)
 def download_result(id: str, context: ContextDep, session: SessionDep) -> StreamingResponse:
     """The table that a scoring job wrote."""
     row = JobRow.get(session, id)
