@@ -49,12 +49,12 @@ def study(
     """
     assert isinstance(options, SampledOptions)
 
-    def solver_for(rows: Transitions, strict: bool) -> Solver:
+    def solver_for(rows: Transitions, served: bool) -> Solver:
         if is_finite(rows):
-            return FiniteSolver(Names(describe, actions), rng, options.cautious, strict)
-        return FittedSolver(method, options, rng)
+            return FiniteSolver(Names(describe, actions), rng, options.cautious, served)
+        return FittedSolver(options, rng)
 
-    solver = solver_for(data, strict=True)
+    solver = solver_for(data, served=True)
     result = solver.optimise(data, log) if optimal else solver.solve(data, log)
     asked = following(data, result.chooser) if optimal else data
     estimate = policy_estimate(asked, result)
@@ -66,7 +66,7 @@ def study(
         settings=result.settings,
     )
     if optimal:
-        estimate = _unbiased(data, estimate, result, solver_for(data, strict=False), findings)
+        estimate = _unbiased(data, estimate, result, solver_for(data, served=False), findings)
         findings.policy_value = estimate.interval()
     else:
         findings.cross_checks = cross_checks(data, result, estimate)
@@ -76,8 +76,8 @@ def study(
     else:
         findings.overlap = overlap(result)
         logged = data.as_logged() if logged is None else logged
-        _compare(logged, estimate, solver_for(logged, strict=False), findings)
-    findings.warnings += _warnings(findings, len(data))
+        _compare(logged, estimate, solver_for(logged, served=False), findings)
+    findings.warnings += _warnings(findings, len(data), optimal)
     return replace(result, estimate=estimate.value), findings
 
 
@@ -85,7 +85,6 @@ def study(
 class FittedSolver:
     """The chosen method, for states that are not finite. No fit leaves here unchecked against the rewards."""
 
-    method: Method
     options: Options
     rng: np.random.Generator
 
@@ -105,11 +104,11 @@ def _unbiased(data: Transitions, own: Estimate, result: Result, solver: Solver, 
     if noiseless and not result.slack:
         return own
     with suppress(InputError):
-        if not noiseless and (estimate := cross_fit(data, solver)):
+        if not noiseless and (estimate := cross_fit(data, solver, own.value)):
             return estimate
     findings.warnings.append(
-        "The log is too small to test the best policy on episodes that did not choose it. Its value comes from the "
-        "same rows, so it is too high if they were lucky."
+        "Half of this log is too little to test the best policy on episodes that did not choose it. Its value comes "
+        "from the same rows, so it is too high if they were lucky."
     )
     return own
 
@@ -127,14 +126,16 @@ def _compare(logged: Transitions, estimate: Estimate, solver: Solver, findings: 
     findings.calibration = calibrate(logged, result)
 
 
-def _warnings(findings: Findings, transitions: int) -> list[str]:
+def _warnings(findings: Findings, transitions: int, optimal: bool) -> list[str]:
     warnings = cross_check_warnings(findings.cross_checks)
     if findings.overlap:
         warnings += overlap_warnings(findings.overlap)
     if findings.stop_reason == "iteration_limit":
         warnings.append(
-            "The fit stopped at its iteration limit before it converged, so the values may be off by more than the "
-            "interval shows. Raise `rounds` in the options."
+            "The search stopped at its iteration limit while the policy was still changing, so a better one may exist."
+            if optimal
+            else "The fit stopped at its iteration limit before it converged, so the values may be off by more than "
+            "the interval shows. Raise `rounds` in the options."
         )
     if findings.calibration and findings.calibration.state_misses_something:
         warnings.append(

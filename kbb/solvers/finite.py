@@ -28,12 +28,15 @@ MOST_IMPROVEMENTS = 1000
 
 @dataclass(frozen=True)
 class FiniteSolver:
-    """Solves a log with finite states, or a part of it. Unless `strict`, gaps in the log are never refused."""
+    """Solves a log with finite states.
+
+    A solve that is not `served` only informs another: it refuses no gaps, and its per-state errors are incomplete.
+    """
 
     names: Names
     rng: np.random.Generator
     cautious: bool = True
-    strict: bool = True
+    served: bool = True
 
     def solve(self, data: Transitions, log: Log) -> Result:
         """The values of `data.target`, or of the logged policy."""
@@ -59,7 +62,7 @@ class FiniteSolver:
         moves = passing_moves(solution.moves)
         visits = solve_chain(sparse.csr_array(moves.T), _starts(mdp)).clip(min=0)
         gaps = Gaps(mdp, policy, visits)
-        if self.strict:
+        if self.served:
             gaps.refuse_if_decisive(self.names)
 
         supported = mdp.supported(policy)
@@ -108,7 +111,7 @@ class FiniteSolver:
         stuck = np.where(mdp.left, 0, guesses.state)
         by_state = (policy**2 * own).sum(axis=1) + stuck
         by_state[-1] = 0  # on the way from a dead end, the average state adds no error of its own
-        onward = onward_variance(moves, by_state, self.rng) + stuck
+        onward = stuck + (onward_variance(moves, by_state, self.rng) if self.served else 0)
         return TableValues(StateIndex(mdp.states.rows, mdp.data.levels), solution.q, own, onward)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from kbb.arrays import Floats
 from kbb.errors import InputError
-from kbb.solvers.finite_chain import EmpiricalMdp
+from kbb.solvers.finite_chain import EmpiricalMdp, normalised
 from kbb.solvers.finite_noise import Guesses, Noise
 
 NAMED = 5
@@ -33,7 +33,7 @@ class Gaps:
         self.mdp = mdp
         self.steps = float(visits[mdp.left].sum())
         self.pairs = np.where(mdp.left[:, None] & ~mdp.logged, visits[:, None] * policy, 0)  # (k + 1, n_actions)
-        self.departures = mdp.logged * visits[:, None] * (policy - mdp.behaviour).clip(min=0)
+        self.departures = visits[:, None] * (normalised(policy * mdp.logged) - mdp.behaviour).clip(min=0)
         self.dead_ends = np.where(mdp.left, 0, visits)[:-1]  # (k,)
 
     def variance(self, q: Floats, noise: Noise, guesses: Guesses) -> float:

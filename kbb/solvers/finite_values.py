@@ -10,6 +10,7 @@ import numpy as np
 from kbb.arrays import Flags, Floats, Ints
 from kbb.lookup import RowIndex
 from kbb.parts import part
+from kbb.solvers.choosers import best_allowed
 from kbb.solvers.finite_states import is_label
 
 DISTANCES_AT_ONCE = 1_000_000
@@ -73,8 +74,3 @@ class TableChooser:
 
     def choose(self, states: Floats, allowed: Flags | None) -> Ints:
         return best_allowed(self.preference[self.index.find(states)], allowed)
-
-
-def best_allowed(preference: Floats, allowed: Flags | None) -> Ints:
-    """(k,) the most preferred of each row's allowed actions."""
-    return (preference if allowed is None else np.where(allowed, preference, -np.inf)).argmax(axis=1)

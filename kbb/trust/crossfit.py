@@ -1,8 +1,9 @@
 """The value of a learned policy, from episodes that did not choose it.
 
 A search picks the actions whose rows were lucky, so its own estimate is too high. Here each half of the groups
-chooses a policy and the other half evaluates it. Those policies had half the data, so the estimate errs, if at all,
-below the value of the policy that is fitted on every row.
+chooses a policy and the other half evaluates it. Those policies had half the data, so they tend to fall short of the
+one that is fitted on every row. Where regret falls as 1 / rows, they do so by a third of the gap between the two
+estimates, and the interval reaches further up to allow for it.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from kbb.transitions import Transitions
 from kbb.trust.intervals import Estimate, policy_estimate
 
 FEWEST_ROWS = 100
+UPSIDE = 0.5  # of the gap between the search's own estimate and the cross-fitted one
 
 
 class Solver(Protocol):
@@ -34,8 +36,8 @@ def following(data: Transitions, chooser: Chooser | None) -> Transitions:
     return replace(data, target=np.eye(data.n_actions, dtype=np.float32)[choices])
 
 
-def cross_fit(data: Transitions, solver: Solver) -> Estimate | None:
-    """None where the log is too small to halve."""
+def cross_fit(data: Transitions, solver: Solver, own_value: float) -> Estimate | None:
+    """`own_value` is the estimate of the search on all rows. None where the log is too small to halve."""
     if len(data) < FEWEST_ROWS:
         return None
     odd = data.group % 2 == 1
@@ -46,4 +48,6 @@ def cross_fit(data: Transitions, solver: Solver) -> Estimate | None:
         result = solver.solve(question, Log())
         estimates.append(policy_estimate(question, result, data.group[rows], data.group[-1] + 1))
     one, other = estimates
-    return Estimate((one.value + other.value) / 2, (one.errors + other.errors) / 2, (one.slack + other.slack) / 2)
+    value = (one.value + other.value) / 2
+    upside = UPSIDE * max(own_value - value, 0)
+    return Estimate(value, (one.errors + other.errors) / 2, (one.slack + other.slack) / 2, upside)

@@ -22,10 +22,12 @@ class Estimate:
     value: float
     errors: Floats  # (groups,) independent, with mean 0
     slack: float = 0.0
+    upside: float = 0.0  # how much too low the value may be by construction
 
     def __sub__(self, other: Estimate) -> Estimate:
         """The paired difference: luck that both estimates had in a group cancels."""
-        return Estimate(self.value - other.value, self.errors - other.errors, float(np.hypot(self.slack, other.slack)))
+        slack = float(np.hypot(self.slack, other.slack))
+        return Estimate(self.value - other.value, self.errors - other.errors, slack, self.upside)
 
     @property
     def margin(self) -> float:
@@ -42,7 +44,7 @@ class Estimate:
 
     def interval(self) -> Interval:
         margin = self.margin
-        return Interval(estimate=self.value, low=self.value - margin, high=self.value + margin)
+        return Interval(estimate=self.value, low=self.value - margin, high=self.value + margin + self.upside)
 
 
 def policy_estimate(data: Transitions, result: Result, group: Ints | None = None, groups: int = 0) -> Estimate:

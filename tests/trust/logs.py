@@ -13,7 +13,7 @@ END = -1
 
 
 def transitions(rows, gamma, *, episode=None, target=None, actions=0, numeric=False, weight=None, **more):
-    """From (state, action, reward, next state) rows. `target` is a table by state; rows are an episode each by default."""
+    """From (state, action, reward, next state) rows. `target` is a table by state. By default rows are pairs."""
     state, action, reward, following = np.asarray(rows, float).T
     n = len(state)
     episode = np.arange(n) if episode is None else np.asarray(episode)

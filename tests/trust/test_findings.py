@@ -8,7 +8,7 @@ from kbb.result import Result
 from kbb.solvers import fitted
 from kbb.trust.intervals import Estimate
 from kbb.trust.paths import sum_ahead, sum_behind
-from tests.trust.logs import END, World, holds, random_world, run, transitions
+from tests.trust.logs import END, World, at, holds, random_world, run, transitions
 
 
 def assert_honest(intervals, truth, widest=1.5):
@@ -165,3 +165,12 @@ def test_divergence_is_never_a_number(monkeypatch, value):
 
 def test_an_iteration_limit_is_a_warning(monkeypatch):
     assert "iteration limit" in study_of_fit(monkeypatch, Linear([0, 0, 0], 5), "iteration_limit").warnings[0]
+
+
+def test_the_interval_holds_the_value_of_the_policy_that_is_served():
+    world, held = random_world(1, states=30, actions=4, spread=0.3), 0
+    for seed in range(20):
+        result, found = run(world.log(world.uniform(), 300, 30, seed, actions=4), optimal=True)
+        served = np.eye(4)[result.chooser.choose(at(*range(30)), None)]
+        held += holds(found.policy_value, world.value(served))
+    assert held >= 17
