@@ -60,13 +60,17 @@ class ModelSummary(Findings):
         return "\n".join([f"{name:{width}}{text}" for name, text in lines.items()] + warnings)
 
 
-def _interval(interval: Interval) -> str:
-    """To the digits that the interval's width leaves meaningful."""
+def figures(interval: Interval) -> tuple[str, str, str]:
+    """The estimate and both ends, to the digits that the interval's width leaves meaningful."""
     width = interval.high - interval.low
-    if not 1e-6 * abs(interval.estimate) < width < math.inf:
-        return f"{interval.estimate:,.7g}"
-    digits = max(0, 2 - math.floor(math.log10(width)))
-    return f"{interval.estimate:,.{digits}f} (95% interval {interval.low:,.{digits}f} to {interval.high:,.{digits}f})"
+    has_width = max(1e-12, 1e-6 * abs(interval.estimate)) < width < math.inf
+    form = f",.{max(0, 2 - math.floor(math.log10(width)))}f" if has_width else ",.7g"
+    return format(interval.estimate, form), format(interval.low, form), format(interval.high, form)
+
+
+def _interval(interval: Interval) -> str:
+    estimate, low, high = figures(interval)
+    return estimate if low == high else f"{estimate} (95% interval {low} to {high})"
 
 
 def _usage(usage: Usage) -> str:

@@ -30,6 +30,9 @@ def made_up_states(encoding: Encoding, count: int) -> Records:
 def try_out(predictor: Predictor) -> None:
     """Raise unless every kind of answer comes out in the right shape, and finite."""
     encoding = predictor.encoding
+    for holder in (predictor.value, predictor.policy):  # a prediction allocates by this count
+        if getattr(holder, "n_actions", 1) > max(1, len(encoding.actions)):
+            raise ValueError("it declares more actions than it names")
     extras = _policy_inputs(predictor)
     states = Records([extras | dict(state) for state in made_up_states(encoding, TRIAL_STATES).states])
     with suppress(PolicyError), np.errstate(all="ignore"):  # a sound policy may have no answer at a made-up state

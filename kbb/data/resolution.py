@@ -57,7 +57,7 @@ def _check_ambiguity(header: Header, columns: Columns, policy_columns: list[str]
                     'it so, or to "" to ignore it.',
                 )
     if columns.next_state is None:
-        if paired := [name for name in state if header.next_of(name)]:
+        if paired := [name for name in state if header.next_of(name) not in (None, *state)]:
             lacking = next(name for name in state if name not in paired)
             raise InputError(
                 "ambiguous_role",

@@ -56,19 +56,20 @@ def with_conventions(header: Header, given: Columns, policy_columns: list[str]) 
     if "state" not in roles and (state := _conventional_state(header, _taken(roles) | set(policy_columns))):
         roles["state"] = state
     if roles.get("state"):
-        _fill_next_state(header, roles, hinted_next)
+        if "next_state" not in roles:
+            _fill_next_state(header, roles, hinted_next, given.state or [])
         _fill_categorical(header, roles)
     _fill_doubtful(header, roles)
     return Columns.model_validate(roles)
 
 
-def _fill_next_state(header: Header, roles: dict[str, Any], hinted: dict[str, str]) -> None:
-    if "next_state" not in roles:
-        nexts = {name: hinted.get(name) or header.next_of(name) for name in roles["state"]}
-        caught = set(nexts.values())  # by a pattern that was meant for the state alone
-        roles["state"] = [name for name in nexts if name not in caught]
-        if all(nexts[name] for name in roles["state"]):
-            roles["next_state"] = [nexts[name] for name in roles["state"]]
+def _fill_next_state(header: Header, roles: dict[str, Any], hinted: dict[str, str], listed: list[str]) -> None:
+    """A pattern that was meant for the state may have caught its next values. A name that was `listed` stays."""
+    nexts = {name: hinted.get(name) or header.next_of(name) for name in roles["state"]}
+    caught = set(nexts.values()) - set(map(header.info.find, listed))
+    roles["state"] = [name for name in nexts if name not in caught]
+    if all(nexts[name] for name in roles["state"]):
+        roles["next_state"] = [nexts[name] for name in roles["state"]]
 
 
 def _fill_categorical(header: Header, roles: dict[str, Any]) -> None:

@@ -31,6 +31,7 @@ def test_conventional_names_in_any_case():
 def test_patterns_lists_and_numbered_columns():
     assert roles("obs_0,obs_1,next_obs_0,next_obs_1,reward").next_state == ["next_obs_0", "next_obs_1"]
     assert roles("f_a,f_b,f_a_next,f_b_next,reward", state="f_*").state == ["f_a", "f_b"]
+    assert roles("bill,next_bill,reward", state=["bill", "next_bill"]).state == ["bill", "next_bill"]
     vectors = read({"observation": [[1, 2], [3, 4]], "action": [[0.1, 0.2], [0.3, 0.4]], "reward": [1, 2]})
     found = suggest_roles(vectors.info)
     assert (found.state, found.action) == (["observation_0", "observation_1"], ["action_0", "action_1"])

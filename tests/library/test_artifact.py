@@ -80,6 +80,12 @@ def test_a_changed_file_is_refused(two_steps, change, named):
         kbb.load(edited(data, change))
 
 
+def test_a_declared_size_is_checked_before_it_is_allocated(two_steps):
+    data = kbb.evaluate(two_steps, 0.5, policy="optimal").to_bytes()
+    with pytest.raises(kbb.InputError, match="more actions"):
+        kbb.load(edited(data, lambda manifest: predictor(manifest)["policy"]["fields"].update(n_actions=10**12)))
+
+
 def test_other_files_are_refused(two_steps):
     data = kbb.evaluate(two_steps, 0.5).to_bytes()
     flipped = data[:200] + bytes([data[200] ^ 1]) + data[201:]
