@@ -55,7 +55,8 @@ def _add_files(archive: tarfile.TarFile, settings: Settings, database: Path, sna
 
     A stored file never changes, but it may be deleted before its turn. A later snapshot then no longer refers to it.
     """
-    storage, added = Storage(settings), set()
+    storage = Storage(settings)
+    added: set[str] = set()
     for _ in range(SNAPSHOTS):
         _copy_database(database, snapshot)
         missing = None

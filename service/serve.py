@@ -11,12 +11,16 @@ import threading
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from multiprocessing.connection import Connection, wait
+from typing import TYPE_CHECKING
 
 import uvicorn
 
 from kbb.errors import InputError
 from service import logs, worker
 from service.settings import Settings
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
 
 RESTART_SECONDS = 0.5
 READY_SECONDS = 45  # after which the API starts without the worker
@@ -37,16 +41,9 @@ def serve(settings: Settings, worker: bool = True, on_ready: Callable[[], object
         from service.context import Context
 
         Context(settings).migrate()  # the app does too, but a refusal from there is only logged
-        config = uvicorn.Config(
-            create_app(settings),
-            log_config=None,
-            access_log=False,
-            timeout_keep_alive=75,
-            timeout_graceful_shutdown=DRAIN_SECONDS,
-        )
+        server = _Server(create_app(settings), on_ready)
         if supervisor:
             supervisor.tried.wait(READY_SECONDS)
-        server = _Server(config, on_ready)
         server.run([listener])
         if not server.started:
             sys.exit(1)
@@ -66,14 +63,22 @@ def _bind(settings: Settings) -> socket.socket:
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, on_ready: Callable[[], object] | None) -> None:
+    def __init__(self, app: FastAPI, on_ready: Callable[[], object] | None) -> None:
+        config = uvicorn.Config(
+            app, log_config=None, access_log=False, timeout_keep_alive=75, timeout_graceful_shutdown=DRAIN_SECONDS
+        )
         super().__init__(config)
-        self.on_ready = on_ready
+        self.app, self.on_ready = app, on_ready
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         if self.started and self.on_ready:
             self.on_ready()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Those who wait for a job are answered with it as it is, and not cut off."""
+        self.app.state.context.changes.close()
+        await super().shutdown(sockets)
 
 
 class Supervisor:

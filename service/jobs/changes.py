@@ -33,6 +33,7 @@ class Changes:
     """Calls its listeners, from a thread that starts with the first of them."""
 
     def __init__(self, database: Database) -> None:
+        self.closed = False
         self._database = database
         self._listeners: set[Callable[[], object]] = set()
         self._lock = threading.Lock()
@@ -50,6 +51,16 @@ class Changes:
             with self._lock:
                 self._listeners.remove(listener)
 
+    def close(self) -> None:
+        """Tell the listeners to wait no longer, as the process is shutting down."""
+        self.closed = True
+        self._call_listeners()
+
+    def _call_listeners(self) -> None:
+        with self._lock:
+            for listener in self._listeners:
+                listener()
+
     def _watch(self) -> None:
         while True:
             try:
@@ -64,9 +75,7 @@ class Changes:
             connection = pooled.driver_connection
             pooled.detach()
             for _ in follow(connection):
-                with self._lock:
-                    for listener in self._listeners:
-                        listener()
+                self._call_listeners()
 
 
 def _sqlite_commits(connection: Any) -> Iterator[object]:

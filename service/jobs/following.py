@@ -63,10 +63,10 @@ def _event(name: str, data: BaseModel) -> str:
 
 
 async def _changes(context: Context) -> AsyncGenerator[None]:
-    """Yields at once, and then whenever some job may have changed."""
+    """Yields at once, and then whenever some job may have changed, until the server shuts down."""
     loop, changed = asyncio.get_running_loop(), asyncio.Event()
     with context.changes.listening(lambda: loop.call_soon_threadsafe(changed.set)):
-        while True:
+        while not context.changes.closed:
             changed.clear()
             yield
             reminder = loop.call_later(LOOK_SECONDS, changed.set)

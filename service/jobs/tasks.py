@@ -40,10 +40,8 @@ class Inputs:
 
     @classmethod
     def of(cls, context: Context, request: JobRequest | ScoreRequest) -> Inputs:
-        if isinstance(request, ScoreRequest):
-            mdp_id, model_id = None, request.model
-        else:
-            mdp_id, model_id = request.mdp, getattr(request.policy, "model", None)
+        mdp_id = getattr(request, "mdp", None)
+        model_id = request.model if isinstance(request, ScoreRequest) else getattr(request.policy, "model", None)
         with context.database.session() as session:
             source = DatasetRow.get(session, str(request.dataset)) if mdp_id is None else MdpRow.get(session, mdp_id)
             artifact = None if model_id is None else read_artifact(session, model_id)

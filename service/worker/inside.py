@@ -19,6 +19,7 @@ from service.worker.child import Raised, Returned, Task
 
 PRELOADED = [
     "xgboost",
+    "pandas",  # Arrow imports it, if it is installed, on first making a NumPy array
     *(module.name for module in pkgutil.walk_packages(kbb.__path__, "kbb.")),  # solvers are imported on first use
     "service.jobs.tasks",
     "service.offload",  # teaches pickle the library's errors

@@ -4,6 +4,7 @@ import os
 import random
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import psutil
@@ -91,6 +92,15 @@ def test_a_shutdown_queues_running_work_again_and_leaves_no_process(start_server
 
     job = reread(start_server("--no-worker", **server.settings), job)
     assert (job["status"], job["attempt"]) == ("queued", 2)
+
+
+def test_a_caller_who_waits_through_a_shutdown_still_learns_the_jobs_id(start_server):
+    server = start_server("--no-worker")
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(server.http.post, "/v1/jobs", json=quick(server), headers={"Prefer": "wait=60"})
+        job = until(lambda: server.call("GET", "/jobs")["data"])[0]
+        server.stop()
+    assert (waiting.result().status_code, waiting.result().json()) == (202, job)
 
 
 def test_kills_at_random_moments_lose_nothing_that_was_acknowledged(start_server):
