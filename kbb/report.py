@@ -20,7 +20,9 @@ class Iteration(BaseModel):
         "For `exact` and `vi`, the largest Bellman residual."
     )
     policy_value: float | None = Field(description="The policy's value at this iteration.")
-    true_error: float | None = Field(None, description="For a spec: the norm of the error over that of the truth.")
+    true_error: float | None = Field(
+        default=None, description="For a spec: the norm of the error over that of the truth."
+    )
 
 
 class Interval(BaseModel):
@@ -73,8 +75,12 @@ class Findings(BaseModel):
     """A policy's value, and how far to trust it."""
 
     policy_value: Interval = Field(description="The mean value of the start states under the policy.")
-    logged_value: Interval | None = Field(None, description="For any other policy: the value of the logged one.")
-    lift: Interval | None = Field(None, description="`policy_value` less `logged_value`, with a paired interval.")
+    logged_value: Interval | None = Field(
+        default=None, description="For any other policy: the value of the logged one."
+    )
+    lift: Interval | None = Field(
+        default=None, description="`policy_value` less `logged_value`, with a paired interval."
+    )
     stop_reason: StopReason
     warnings: list[str] = Field(default_factory=list)
     importance: dict[str, float] = Field(
@@ -82,8 +88,12 @@ class Findings(BaseModel):
         description="Each state column's share of the variation in value, largest first. The shares sum to 1, "
         "or are all 0 where every state has the same value.",
     )
-    calibration: Calibration | None = Field(None, description="For a dataset: the check against realised returns.")
-    overlap: Overlap | None = Field(None, description="For a policy other than the logged one.")
+    calibration: Calibration | None = Field(
+        default=None, description="For a dataset: the check against realised returns."
+    )
+    overlap: Overlap | None = Field(default=None, description="For a policy other than the logged one.")
     cross_checks: list[CrossCheck] = Field(default_factory=list, description="Where the log has propensities.")
-    error_bound: float | None = Field(None, description="For an exact solution: the most by which any value is off.")
+    error_bound: float | None = Field(
+        default=None, description="For an exact solution: the most by which any value is off."
+    )
     settings: dict[str, float] = Field(default_factory=dict, description="What was chosen from the data.")

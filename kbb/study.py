@@ -10,7 +10,7 @@ import numpy as np
 
 from kbb.arrays import Floats
 from kbb.errors import InputError
-from kbb.options import Method, Options, SampledOptions
+from kbb.options import FviOptions, LstdOptions, Method, Options
 from kbb.report import Findings
 from kbb.result import Log, Result
 from kbb.solvers import fitted
@@ -47,7 +47,7 @@ def study(
     `columns` and `actions` name the encoded ones, and `describe` names an encoded state. `logged` is the same rows'
     question about the logged policy, where that is not simply `data.as_logged()`.
     """
-    assert isinstance(options, SampledOptions)
+    assert isinstance(options, LstdOptions | FviOptions)
 
     def solver_for(rows: Transitions, served: bool) -> Solver:
         if is_finite(rows):
@@ -85,7 +85,7 @@ def study(
 class FittedSolver:
     """The chosen method, for states that are not finite. No fit leaves here unchecked against the rewards."""
 
-    options: Options
+    options: LstdOptions | FviOptions
     rng: np.random.Generator
 
     def solve(self, data: Transitions, log: Log) -> Result:

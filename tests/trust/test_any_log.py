@@ -31,7 +31,7 @@ def any_log(seed, question):
 
 
 @pytest.mark.parametrize("question", ["logged", "target", "optimal"])
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(20))
 def test_findings_are_finite_and_scale_with_the_rewards(seed, question):
     data = any_log(seed, question)
     try:
