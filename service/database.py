@@ -5,6 +5,7 @@ from __future__ import annotations
 import secrets
 import sqlite3
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -31,16 +32,14 @@ from sqlalchemy import (
     select,
     update,
 )
+from sqlalchemy.exc import ArgumentError
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, sessionmaker
 
+from kbb.errors import InputError
 from service.problems import Problem
 from service.settings import Settings
 
 MIGRATION_LOCK = 0x6B6262  # any number, as long as all processes agree
-
-
-class NewerDatabase(RuntimeError):
-    """A later version of kbb has migrated the database."""
 
 
 class UtcTime(TypeDecorator[datetime]):
@@ -151,12 +150,13 @@ class Database:
 def _url(settings: Settings) -> URL:
     if settings.database_url is None:
         return URL.create("sqlite", database=str(settings.make_data_dir() / "kbb.sqlite"))
-    url = make_url(settings.database_url)
-    if url.get_backend_name() in ("postgres", "postgresql"):
-        return url.set(drivername="postgresql+psycopg")
-    if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
-        return url
-    raise ValueError("KBB_DATABASE_URL must be postgresql://user:password@host/name or sqlite:///path.")
+    with suppress(ArgumentError, ValueError):
+        url = make_url(settings.database_url)
+        if url.get_backend_name() in ("postgres", "postgresql"):
+            return url.set(drivername="postgresql+psycopg")
+        if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+            return url
+    raise InputError("bad_setting", "KBB_DATABASE_URL must be postgresql://user:password@host/name or sqlite:///path.")
 
 
 def _sqlite_engine(url: URL) -> Engine:
@@ -190,8 +190,9 @@ def _upgrade(connection: Connection) -> None:
     known = [script.revision for script in ScriptDirectory.from_config(config).walk_revisions()]
     found = MigrationContext.configure(connection).get_current_revision()
     if found is not None and found not in known:
-        raise NewerDatabase(
+        raise InputError(
+            "newer_database",
             f"The database is at revision {found}, which a newer kbb made; this one knows up to {known[0]}. "
-            "Upgrade kbb, or restore a backup from before the upgrade."
+            "Upgrade kbb, or restore a backup from before the upgrade.",
         )
     command.upgrade(config, "head")

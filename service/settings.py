@@ -8,12 +8,13 @@ import tempfile
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 import psutil
-from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, field_validator
+from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from kbb.errors import InputError
 from kbb.mdp.specs import SpecLimits
 from kbb.tables import ReadLimits
 
@@ -68,7 +69,7 @@ class Settings(BaseSettings):
     max_expansion: PositiveInt = READ.expansion
     max_memory_bytes: PositiveInt = READ.memory_bytes
     max_columns: PositiveInt = READ.columns
-    max_nesting: int = Field(READ.nesting, ge=8, le=200)
+    max_nesting: int = Field(READ.nesting, ge=8)
     max_states: PositiveInt = SPEC.states
     max_pairs: PositiveInt = SPEC.pairs
     max_entries: PositiveInt = SPEC.entries
@@ -81,6 +82,12 @@ class Settings(BaseSettings):
     @cached_property
     def spec_limits(self) -> SpecLimits:
         return SpecLimits(**{name: getattr(self, f"max_{name}") for name in SpecLimits.model_fields})
+
+    @model_validator(mode="after")
+    def _limits_suit_the_library(self) -> Self:
+        """So that a limit beyond what the library can honour stops the start, and not a later request."""
+        _ = self.read_limits, self.spec_limits
+        return self
 
     @field_validator("data_dir")
     @classmethod
@@ -101,7 +108,8 @@ class Settings(BaseSettings):
             self._make_token_file()
         token = (self.token.get_secret_value() if self.token else self.token_file.read_text()).strip()
         if not token:
-            raise ValueError(f"The token is empty. Set KBB_TOKEN, or remove {self.token_file} to have one made.")
+            detail = f"The token is empty. Set KBB_TOKEN, or remove {self.token_file} to have one made."
+            raise InputError("bad_setting", detail)
         return token
 
     def _make_token_file(self) -> None:

@@ -13,6 +13,7 @@ import pyarrow as pa
 from filelock import FileLock, Timeout
 from pyarrow import fs
 
+from kbb.errors import InputError
 from service.settings import MB, Settings
 
 
@@ -20,8 +21,7 @@ class Storage:
     """Files by key, such as `datasets/ds_...`. The server chooses every key, and writes each once."""
 
     def __init__(self, settings: Settings) -> None:
-        location = settings.storage_url or str(settings.data_dir / "files")
-        self.files, self.root = fs.FileSystem.from_uri(location if "://" in location else Path(location).resolve())
+        self.files, self.root = _file_system(settings.storage_url or str(settings.data_dir / "files"))
         self.is_local = isinstance(self.files, fs.LocalFileSystem)
         self.scratch_root = settings.data_dir / "scratch"
 
@@ -71,6 +71,14 @@ class Storage:
         for folder in self.scratch_root.glob("*/"):
             with suppress(Timeout), _owning(folder):
                 pass
+
+
+def _file_system(location: str) -> tuple[fs.FileSystem, str]:
+    try:
+        files, root = fs.FileSystem.from_uri(location if "://" in location else Path(location).resolve())
+    except pa.ArrowInvalid:  # its message quotes the URL, which may hold a secret
+        raise InputError("bad_setting", "KBB_STORAGE_URL must be a folder or s3://bucket/prefix.") from None
+    return files, root.rstrip("/")
 
 
 @contextmanager

@@ -6,8 +6,9 @@ from alembic.runtime.migration import MigrationContext
 from sqlalchemy import func, select, text
 
 import service.app  # noqa: F401  (defines every table)
+from kbb.errors import InputError
 from service.context import Context
-from service.database import Base, NewerDatabase
+from service.database import Base
 from service.models.service import CHUNK_BYTES, read_artifact, save_model
 from service.models.tables import ArtifactChunk, ModelRow
 from service.problems import Problem
@@ -32,8 +33,16 @@ def test_a_newer_database_is_refused_by_name(context):
     context.database.migrate()
     with context.database.session() as session:
         session.execute(text("UPDATE alembic_version SET version_num = '9999'"))
-    with pytest.raises(NewerDatabase, match=r"revision 9999.*Upgrade kbb"):
+    with pytest.raises(InputError, match=r"revision 9999.*Upgrade kbb"):
         context.database.migrate()
+
+
+@pytest.mark.parametrize("setting", ["database_url", "storage_url"])
+@pytest.mark.parametrize("url", ["other://user:secret@127.0.0.1/name", "://secret"])
+def test_a_bad_url_is_refused_without_its_secret(tmp_path, setting, url):
+    with pytest.raises(InputError, match=f"KBB_{setting.upper()}") as refusal:
+        Context(Settings(data_dir=tmp_path, **{setting: url}))
+    assert "secret" not in refusal.value.detail
 
 
 def test_processes_that_start_together_agree(context):
