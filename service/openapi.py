@@ -37,12 +37,12 @@ ERRORS = {
 }
 
 
-def json_content(kind: Any) -> Schema:
+def json_content(kind: Any, example: Any) -> Schema:
     """The schema of a type. The definitions that it refers to travel with it, until `_hoist` collects them."""
     schemas, definitions = TypeAdapter.json_schemas(
         [("body", "validation", TypeAdapter(kind))], ref_template="#/components/schemas/{model}"
     )
-    return {"application/json": {"schema": schemas["body", "validation"], **definitions}}
+    return {"application/json": {"schema": schemas["body", "validation"], "example": example, **definitions}}
 
 
 def body(content: Schema) -> Schema:
@@ -65,7 +65,13 @@ def upload_body(title: str, description: str, options: type[BaseModel] | None = 
     """A file with plain optional fields beside it, which is the form that client generators handle."""
     fields = options.model_json_schema()["properties"] if options else {}
     properties = {"file": BINARY | {"description": description}} | {name: _plain(f) for name, f in fields.items()}
-    form = {"title": title, "type": "object", "properties": properties, "required": ["file"]}
+    form = {
+        "title": title,
+        "description": "A file to upload.",
+        "type": "object",
+        "properties": properties,
+        "required": ["file"],
+    }
     reference = {"$ref": f"#/components/schemas/{title}"}
     return body({"multipart/form-data": {"schema": reference, "$defs": {title: form}}})
 

@@ -20,12 +20,8 @@ Row = TypeVar("Row", bound=Resource)
 class Page(BaseModel, Generic[Item]):
     """A page of a list, newest first."""
 
-    data: list[Item]
+    data: list[Item] = Field(description="The items, newest first.")
     has_more: bool = Field(description="Whether more follow. Pass the last item's `id` as `after` to get them.")
-
-    @classmethod
-    def model_parametrized_name(cls, params: tuple[type, ...]) -> str:
-        return f"{params[0].__name__}Page"  # the class name in generated clients
 
 
 @dataclass

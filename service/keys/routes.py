@@ -1,13 +1,14 @@
 from __future__ import annotations
 
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Literal
 
-from fastapi import Request
+from fastapi import Depends, Request
 from pydantic import BaseModel, ConfigDict, Field
 
 from service.bodies import api_router
-from service.dependencies import ContextDep, SessionDep
+from service.dependencies import SessionDep
 from service.keys.keyring import digest
 from service.keys.tables import KeyRow
 from service.pagination import CursorDep, Page, paginate
@@ -45,14 +46,22 @@ class NewKey(Key):
     token: str = Field(description="Send it as `Authorization: Bearer <token>`. Only its hash is stored.")
 
 
-@router.post("", status_code=201)
-def create_key(wanted: KeyRequest, request: Request, context: ContextDep) -> NewKey:
+def _refresh_afterwards(request: Request) -> Iterator[None]:
+    """Entered before the route's session, so it resumes once that has committed, and before the response."""
+    yield
+    request.app.state.keyring.refresh()
+
+
+CHANGES_KEYS = [Depends(_refresh_afterwards, scope="function")]
+
+
+@router.post("", status_code=201, dependencies=CHANGES_KEYS)
+def create_key(wanted: KeyRequest, session: SessionDep) -> NewKey:
     """Make a named key."""
     token = new_token()
     row = KeyRow(id=KeyRow.new_id(), name=wanted.name, scopes=sorted(set(wanted.scopes)), digest=digest(token))
-    with context.database.session() as session:
-        session.add(row)
-    request.app.state.keyring.refresh()
+    session.add(row)
+    session.flush()
     return NewKey(**Key.model_validate(row).model_dump(), token=token)
 
 
@@ -62,9 +71,7 @@ def list_keys(session: SessionDep, cursor: CursorDep) -> Page[Key]:
     return paginate(session, KeyRow, cursor, Key.model_validate)
 
 
-@router.delete("/{id}", status_code=204)
-def revoke_key(id: str, request: Request, context: ContextDep) -> None:
+@router.delete("/{id}", status_code=204, dependencies=CHANGES_KEYS)
+def revoke_key(id: str, session: SessionDep) -> None:
     """Revoke a key, and the dashboard sign-ins made with it. Other API processes follow within a second."""
-    with context.database.session() as session:
-        session.delete(KeyRow.hold(session, id))
-    request.app.state.keyring.refresh()
+    session.delete(KeyRow.hold(session, id))

@@ -21,10 +21,11 @@ from service.uploads import receive_body, receive_upload
 
 router = api_router("mdps")
 
+EXAMPLE = {"kind": "tabular", "state": ["A", "B"], "next_state": ["B", "A"], "probability": [1, 1], "reward": [0, 1]}
 FORMATS = "A table of entries (CSV, Parquet), or a Gymnasium, pymdptoolbox or QuantEcon model as JSON or npz."
 
 
-@router.post("", status_code=201, openapi_extra=openapi.body(openapi.json_content(Spec)))
+@router.post("", status_code=201, openapi_extra=openapi.body(openapi.json_content(Spec, EXAMPLE)))
 async def create_mdp(request: Request, context: ContextDep) -> Mdp:
     """Store an MDP from its spec."""
     async with receive_body(request, stream_body(request, "max_body_bytes")) as body:

@@ -36,7 +36,6 @@ class PredictRequest(BaseModel):
     states: list[State] = Field(
         fail_fast=True,
         description="Each maps the model's `state` and `policy_columns` to their cells. A missing cell is null.",
-        examples=[[{"engagement": 0.7, "tenure": 3, "plan": "basic"}]],
     )
     include: list[Extra] = Field([], fail_fast=True, description="Further answers to add.")
 

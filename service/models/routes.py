@@ -16,7 +16,7 @@ from service.dependencies import ContextDep, SessionDep
 from service.models import predictions
 from service.models.cache import Loaded
 from service.models.predictions import ARROW, Extra, Predictions, PredictRequest
-from service.models.service import Model, read_artifact, save_model, show
+from service.models.service import Model, read_artifact, save_model, show, summary_json
 from service.models.tables import ModelRow
 from service.offload import offload
 from service.pagination import CursorDep, Page, paginate
@@ -26,6 +26,7 @@ from service.uploads import receive_body, receive_upload
 router = api_router("models")
 
 BYTES = "application/octet-stream"
+EXAMPLE = {"states": [{"engagement": 0.7, "tenure": 3, "plan": "plus"}]}
 INLINE_BYTES = 2048  # a few states take less time than handing them to a thread
 THREAD_BYTES = 2 * MB  # parsing more would hold the interpreter lock for over a few milliseconds
 
@@ -34,7 +35,7 @@ THREAD_BYTES = 2 * MB  # parsing more would hold the interpreter lock for over a
     "/{id}/predict",
     response_model=Predictions,
     responses={200: {"description": "The answers.", "content": {ARROW: {"schema": openapi.BINARY}}}},
-    openapi_extra=openapi.body(openapi.json_content(PredictRequest) | {BYTES: {"schema": openapi.BINARY}})
+    openapi_extra=openapi.body(openapi.json_content(PredictRequest, EXAMPLE) | {BYTES: {"schema": openapi.BINARY}})
     | openapi.list_parameter("include", get_args(Extra), "Further answers to add, for a body in Arrow."),
 )
 async def predict(id: str, request: Request) -> Response:
@@ -75,7 +76,7 @@ async def create_model(request: Request, context: ContextDep) -> Model:
 
 
 def _summary_of(file: Path) -> dict[str, Any]:
-    return kbb.load(file).summary.model_dump(mode="json")
+    return summary_json(kbb.load(file).summary)
 
 
 def _save(context: Context, summary: dict[str, Any], file: Path) -> ModelRow:

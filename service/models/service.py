@@ -5,10 +5,12 @@ from __future__ import annotations
 from datetime import datetime
 from typing import Any
 
-from pydantic import Field
+import orjson
+from pydantic import Field, ValidationError
 from sqlalchemy import insert, select
 from sqlalchemy.orm import Session
 
+from kbb.errors import InputError
 from kbb.summary import ModelSummary
 from service.models.tables import ArtifactChunk, ModelRow
 from service.settings import MB
@@ -29,8 +31,19 @@ def show(row: ModelRow) -> Model:
     return Model(id=row.id, created_at=row.created_at, job=row.job, artifact_bytes=row.artifact_bytes, **row.summary)
 
 
+def summary_json(summary: ModelSummary) -> dict[str, Any]:
+    """What `save_model` stores. JSON has no NaN or infinity, and a row that `show` cannot read would break the list."""
+    stored = orjson.loads(summary.model_dump_json())
+    try:
+        ModelSummary.model_validate(stored)
+    except ValidationError as error:
+        field = ".".join(map(str, error.errors()[0]["loc"]))
+        raise InputError("not_finite", f"The model's `{field}` is not a finite number. Fit it again.") from None
+    return stored
+
+
 def save_model(session: Session, summary: dict[str, Any], artifact: bytes, job: str | None = None) -> ModelRow:
-    """Add a model to the session's transaction. `summary` is its `ModelSummary` as JSON."""
+    """Add a model to the session's transaction. `summary` comes from `summary_json`."""
     row = ModelRow(id=ModelRow.new_id(), job=job, summary=summary, artifact_bytes=len(artifact))
     session.add(row)
     session.flush()

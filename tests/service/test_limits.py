@@ -56,6 +56,12 @@ def test_a_file_that_cannot_be_written_leaves_nothing(capped):
     assert capped.upload("chain.csv", CHAIN)["rows"] == 2
 
 
+def test_a_file_that_a_helper_cannot_write_leaves_nothing(capped):
+    mdp = capped.call("POST", "/mdps", json={"kind": "lqr"})["id"]
+    problem(capped.http.post(f"/v1/mdps/{mdp}/sample", json={"rows": 1_400_000}), 507)  # 11 random numbers a row
+    assert not scratch_files(capped)
+
+
 def test_decompressed_size(capped):
     bomb = gzip.compress(b"state,reward\n") + gzip.compress(b"A,1\n" * MB) * 1000
     assert "decompressed" in problem(capped.http.post("/v1/datasets", files={"file": ("log.csv.gz", bomb)}), 413)

@@ -1,3 +1,5 @@
+import math
+
 import pyarrow as pa
 import pytest
 
@@ -112,6 +114,13 @@ def test_an_artifact_predicts_without_the_server_and_can_be_served_again(server,
 def test_only_a_whole_model_can_be_uploaded(server, chain_artifact):
     for content in (CHAIN, chain_artifact[:-40], b""):
         assert "not a kbb model" in problem(server.http.post("/v1/models", files={"file": ("m.kbb", content)}), 422)
+
+
+def test_a_model_that_could_not_be_shown_is_not_stored(server, chain_artifact):
+    model = kbb.load(chain_artifact)
+    model.summary.policy_value.high = math.inf
+    response = server.http.post("/v1/models", files={"file": ("m.kbb", model.to_bytes())})
+    assert "policy_value.high" in problem(response, 422)
 
 
 def test_a_model_outlives_its_dataset(server):

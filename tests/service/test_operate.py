@@ -21,6 +21,10 @@ def test_metrics_count_requests_by_operation_and_not_by_id(server, chain_model):
     assert chain_model not in server.http.get("/metrics").text
 
 
+def test_metrics_show_the_queue_and_job_times(server, chain_model):
+    assert {"kbb_queue_depth", "kbb_job_seconds"} <= {sample.name for sample in samples(server)}
+
+
 def test_docs_need_no_token_and_no_other_host(server):
     stranger = server.client(None)
     assets = re.findall(r'(?:src|href)="([^"]+)"', stranger.get("/docs").text)
