@@ -10,6 +10,7 @@ import logging
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import orjson
 from sqlalchemy import ColumnElement, and_, delete, insert, or_, select, update
 from sqlalchemy.orm import Session
 
@@ -101,7 +102,7 @@ class Attempt:
 
     def _write(self, session: Session, backlog: Backlog, **values: Any) -> JobRow | None:
         if backlog.progress:
-            values["progress"] = backlog.progress.model_dump(mode="json")
+            values["progress"] = orjson.loads(backlog.progress.model_dump_json())  # with NaN as null
         row = _change(session, self._current, **values)
         if row and backlog.iterations:
             rows = [{"job_id": self.job, **dict(iteration)} for iteration in backlog.iterations]

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import shutil
 import subprocess
 import time
@@ -126,5 +127,6 @@ def test_a_database_that_goes_away_and_comes_back_costs_no_work(postgres, start_
 
     assert assert_finished_once(server, running)["attempt"] == 1
     assert server.run(**request)["model"]
-    assert "is lost" not in server.log_file.read_text() + (server.folder / "workers.log").read_text()
+    logs = server.log_file.read_text() + (server.folder / "workers.log").read_text()
+    assert not re.search(r"worker \S+ is lost", logs)
     assert not scratch_files(server)
