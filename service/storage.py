@@ -32,7 +32,9 @@ class Storage:
                 _move_durably(source, Path(self.path(key)))
             else:
                 with source.open("rb") as file, self.files.open_output_stream(self.path(key)) as stored:
-                    shutil.copyfileobj(file, stored, 8 * MB)
+                    while piece := file.read(40 * MB):
+                        stored.write(piece)
+                        stored.flush()  # or all that the network has yet to take piles up in memory
         except BaseException:
             with suppress(OSError):
                 self.delete(key)
