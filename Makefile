@@ -23,7 +23,7 @@ clients: .venv/.installed-test
 	PATH="$(CURDIR)/$(BIN):$$PATH" scripts/generate-clients python clients
 	PATH="$(CURDIR)/$(BIN):$$PATH" scripts/generate-clients typescript clients
 
-benchmarks: .venv/.installed-benchmarks
+benchmarks: .venv/.installed-bench
 	set -e; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name; done
 
 $(BIN)/pip:

@@ -1,5 +1,6 @@
 """What the user can fix is reported as one line, never as a traceback."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import click
@@ -15,23 +16,31 @@ class OneLineErrors(click.Group):
             raise
         except click.UsageError as error:
             raise click.UsageError(error.format_message()) from error  # without its context, it prints no usage
-        except BrokenPipeError:  # as in `kbb predict ... | head`; click exits quietly
-            raise
-        except OSError as error:
-            reason = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-            raise click.ClickException(reason) from error
-        except ValueError as error:
+        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+            raise  # click reports these itself, and a closed pipe quietly
+        except Exception as error:
             raise click.ClickException(" ".join(_explain(error).split())) from error
 
 
-def _explain(error: ValueError) -> str:
-    """The message of an error in the input. Any other error is a bug, and keeps its traceback."""
+def _explain(error: Exception) -> str:
+    """The message of an error in the input or the environment. Any other error is a bug, and keeps its traceback."""
     from pydantic import ValidationError
+    from sqlalchemy.exc import OperationalError
 
     from kbb.errors import InputError
 
-    if isinstance(error, InputError):
-        return error.detail
-    if isinstance(error, ValidationError):
-        return "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
+    match error:
+        case InputError():
+            return error.detail
+        case ValidationError():
+            return "; ".join(map(_explain_field, error.errors()))
+        case OperationalError():
+            return f"The database does not answer: {error.orig}"
+        case OSError():
+            return f"{error.filename}: {error.strerror}" if error.filename else str(error)
     raise error
+
+
+def _explain_field(fault: Mapping[str, Any]) -> str:
+    message = "there is no such field" if fault["type"] == "extra_forbidden" else fault["msg"]
+    return f"`{'.'.join(map(str, fault['loc']))}`: {message.removeprefix('Value error, ')}"

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from kbb.report import Iteration
     from service.cli.remote import Remote
 
+METHODS = ("kbb", "fvi", "brm", "lstd", "vi", "exact")
+
 OnIteration = Callable[["Iteration"], None]
 
 
@@ -47,7 +49,7 @@ class Source:
     help="logged, uniform, optimal, constant:ACTION, columns:COLUMN, model:MODEL, or the API's JSON, inline or "
     "as @FILE.  [default: logged]",
 )
-@click.option("--method", metavar="NAME", default="kbb", help="kbb, fvi, brm or lstd; for a spec also vi or exact.")
+@click.option("--method", type=click.Choice(METHODS), default="kbb", help="vi and exact need a spec.  [default: kbb]")
 @click.option(
     "--option",
     "options",
@@ -89,10 +91,11 @@ def evaluate(
         click.echo(json.dumps(answer, indent=2))
         return
     click.echo(ModelSummary.model_validate(answer))
+    click.echo()
     if server:
-        click.echo(f"\nThe model is {answer['id']} on {server}")
+        click.echo(f"The model is {answer['id']} on {server}")
     if answer["path"]:
-        click.echo(f"\nSaved the model as {answer['path']}")
+        click.echo(f"Saved the model as {answer['path']}")
 
 
 def _question(gamma: float, method: str, policy: Any, options: Any, seed: int, **roles: Any) -> Question:

@@ -11,7 +11,7 @@ from service.cli import output
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
 @click.option("--force", is_flag=True, help="Replace FILE if it exists.")
 def example(file: Path, customers: int, seed: int, force: bool) -> None:
-    """Write an example log: two years of monthly rows of made-up subscribers.
+    """Write an example log of made-up subscribers.
 
     FILE is subscribers.csv by default, and may end in .csv, .parquet or .arrow.
     """

@@ -34,7 +34,7 @@ def keys() -> None:
 @data_dir_option
 @json_option
 def create(name: str, scopes: tuple[str, ...], data_dir: Path | None, as_json: bool) -> None:
-    """Make a key called NAME, and print its token, which cannot be shown again."""
+    """Make a key called NAME. Its token is printed only this once."""
     from service.keys.routes import KeyRequest, create_key
 
     with _session(data_dir) as session:

@@ -8,7 +8,7 @@ from datetime import datetime
 from markupsafe import Markup, escape
 
 from kbb.question import ColumnsPolicy, ConstantPolicy, Policy
-from kbb.report import Interval
+from kbb.summary import figures
 from service.database import now
 
 POLICIES = {
@@ -44,10 +44,6 @@ def number(value: float | None) -> str:
     if value is None or not math.isfinite(value):
         return "none"
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
-
-
-def figures(interval: Interval) -> tuple[str, ...]:
-    return tuple(map(number, (interval.estimate, interval.low, interval.high)))
 
 
 def counted(count: float, noun: str) -> str:

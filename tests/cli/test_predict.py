@@ -1,0 +1,43 @@
+import csv
+import json
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+from tests.cli.conftest import ROLES
+
+
+@pytest.fixture
+def model(either):
+    answer = json.loads(either(f"evaluate log.csv {ROLES} --json").stdout)
+    Path("new.csv").write_text("id,Place\n0042,B\n=1+1,A\n")
+    return answer.get("id") or answer["path"]
+
+
+def test_each_form_of_output(either, model):
+    rows = list(csv.DictReader(either(f"predict {model} new.csv").stdout.splitlines()))
+    assert [(row["id"], row["Place"], float(row["value"])) for row in rows] == [("0042", "B", 2), ("'=1+1", "A", 2)]
+
+    rows = json.loads(either(f"predict {model} new.csv --json --keep id --include std_errors").stdout)
+    assert [list(row) for row in rows] == [["id", "value", "in_support", "std_error"]] * 2
+
+    assert json.loads(either(f"predict {model} new.csv -o out.parquet --json").stdout)["rows"] == 2
+    assert pq.read_table("out.parquet")["id"].to_pylist() == ["0042", "=1+1"]
+
+
+def test_a_refusal_loses_no_file(either, model):
+    Path("out.csv").write_text("earlier")
+    Path("other.csv").write_text("id,town\n1,A\n")
+    assert "place" in either(f"predict {model} other.csv -o out.csv", 1).stderr
+    assert "overwrite" in either(f"predict {model} new.csv -o new.csv", 2).stderr
+    assert ".parquet" in either(f"predict {model} new.csv -o out.xlsx", 2).stderr
+    assert Path("out.csv").read_text() == "earlier"
+
+
+def test_nothing_is_left_on_the_server(remote, server):
+    model = json.loads(remote(f"evaluate log.csv {ROLES} --json").stdout)["id"]
+    before = server.call("GET", "/datasets"), server.call("GET", "/jobs")["data"][0]
+    remote(f"predict {model} log.csv")
+    remote(f"predict {model} log.csv --keep absent", 1)
+    assert (server.call("GET", "/datasets"), server.call("GET", "/jobs")["data"][0]) == before

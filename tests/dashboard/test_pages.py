@@ -1,0 +1,97 @@
+"""Access to the pages, and their rarer states. These need no browser."""
+
+import re
+
+import pytest
+
+from service.dashboard import datasets, home, jobs, models
+from service.keys.keyring import make_ticket
+from tests.dashboard.conftest import COLUMNS, LOG
+
+PAGES = [
+    (method, route.path.replace("{id}", "absent"))
+    for module in (home, datasets, jobs, models)
+    for route in module.router.routes
+    for method in route.methods
+]
+
+
+def signed_in(server, token):
+    client = server.client(None)
+    client.headers["Origin"], client.follow_redirects = server.url, True
+    client.post("/sign-in", data={"token": token})
+    return client
+
+
+@pytest.fixture
+def user(server):
+    return signed_in(server, server.token)
+
+
+@pytest.fixture
+def job(server):
+    return server.run(dataset=server.upload("log.csv", LOG)["id"], gamma=0.5, columns=COLUMNS)
+
+
+def test_every_page_asks_a_stranger_to_sign_in(server):
+    stranger = server.client(None)
+    for method, path in PAGES:
+        response = stranger.request(method, path)
+        assert (response.status_code, "Sign in" in response.text) == (401, True), path
+        assert "default-src 'none'" in response.headers["content-security-policy"]
+
+
+def test_a_read_key_and_another_site_change_nothing(server, user):
+    reader = signed_in(server, server.call("POST", "/keys", json={"name": "reader", "scopes": ["read"]})["token"])
+    assert reader.get("/").status_code == 200
+    for path in [path for method, path in PAGES if method == "POST"]:
+        assert reader.post(path).status_code == 403, path
+        assert user.post(path, headers={"Origin": "null"}).status_code == 403, path
+
+
+def test_an_old_link_a_wrong_token_and_signing_out(server, user):
+    stranger = server.client(None)
+    assert "expired" in stranger.get("/sign-in", params={"ticket": make_ticket(server.token, -1)}).text
+    assert "token is wrong" in stranger.post("/sign-in", data={"token": "wrong"}).text
+    assert not stranger.cookies
+    user.post("/sign-out")
+    assert user.get("/").status_code == 401
+
+
+def test_what_is_absent_gets_a_page_that_says_so(user):
+    for path in ("/datasets/absent", "/jobs/absent", "/models/absent", "/jobs/compare?job=absent"):
+        response = user.get(path)
+        assert (response.status_code, "Nothing here" in response.text) == (404, True)
+    assert "Tick from 1 to 6" in user.get("/jobs/compare").text
+
+
+def test_the_form_starts_from_an_earlier_question(user, job):
+    page = user.get(f"/datasets/{job['request']['dataset']}", params={"like": job["id"]}).text
+    assert 'name="gamma" value="0.5"' in page
+    assert re.findall(r'<option value="\d" selected>(\w+)', page) == ["earned", "who", "over", "move"]
+
+
+def test_pages_outlive_what_they_refer_to(user, job):
+    user.post(f"/datasets/{job['request']['dataset']}/delete")
+    assert "deleted data" in user.get(f"/jobs/{job['id']}").text
+    user.post(f"/models/{job['model']}/delete")
+    assert "model was deleted" in user.get(f"/jobs/{job['id']}").text
+    assert job["id"] not in user.post(f"/jobs/{job['id']}/delete").text
+
+
+def test_an_uploaded_model_and_a_scoring_job(server, user, job):
+    model = server.upload("m.kbb", server.http.get(f"/v1/models/{job['model']}/artifact").content, to="/models")["id"]
+    scoring = server.finish(server.call("POST", f"/models/{model}/score", json={"dataset": job["request"]["dataset"]}))
+    assert all(id in user.get("/").text for id in (model, scoring["id"]))
+    assert "Try a state" in user.get(f"/models/{model}").text
+    assert scoring["result"] in user.get(f"/jobs/{scoring['id']}").text
+
+
+def test_an_exact_solution_with_a_forbidden_action(server, user):
+    entries = {"state": ["A", "A", "B"], "action": ["stay", "go", "stay"], "next_state": ["A", "B", "B"]}
+    spec = {"kind": "tabular", **entries, "probability": [1, 1, 1], "reward": [0, 0, 1]}
+    mdp = server.call("POST", "/mdps", json=spec)["id"]
+    model = server.run(mdp=mdp, gamma=0.5, method="exact", policy={"kind": "optimal"})["model"]
+    assert "Exact to within" in user.get(f"/models/{model}").text
+    answer = user.post(f"/models/{model}/predict", data={"cell": "B"}).text
+    assert re.findall(r"<(?:output[^>]*|b|dt)>(\w+)", answer) == ["2", "stay", "stay"]

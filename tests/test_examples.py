@@ -1,0 +1,53 @@
+"""The worked examples, against rollouts of the simulation behind the example log and against a closed form."""
+
+import runpy
+
+import numpy as np
+import pytest
+
+from kbb import examples
+from tests.tools import ROOT
+
+
+def run(name):
+    return runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
+
+
+def true_value(choose_offer, customers=20_000):
+    rng = np.random.default_rng(1)
+    plan, engagement = rng.choice(3, customers, p=[0.5, 0.35, 0.15]), rng.beta(3, 2.5, customers)
+    active, total = np.ones(customers, bool), 0.0
+    for month in range(250):
+        offer = choose_offer(engagement, rng)
+        revenue, churned, engagement = examples._month(engagement, np.full(customers, month), plan, offer, rng)
+        total += 0.98**month * np.mean(active * revenue)
+        active &= ~churned
+    return total
+
+
+@pytest.fixture(scope="module")
+def logged_value():
+    return true_value(examples._logged_offer)
+
+
+def test_lifetime_value(logged_value):
+    example = run("lifetime_value")
+    # The log spans two years and gamma looks four ahead, so much of the value is extrapolated.
+    assert example["model"].policy_value.estimate == pytest.approx(logged_value, rel=0.1)
+    disengaged, engaged, premium = example["answer"].values
+    assert disengaged < engaged < premium
+
+
+def test_offer_policy(logged_value, capsys):
+    lift = run("offer_policy")["lift"]
+    assert lift.low < true_value(lambda engagement, _: examples._proposed_offer(engagement)) - logged_value < lift.high
+    assert "It pays" in capsys.readouterr().out
+
+
+def test_machine_repair():
+    example = run("machine_repair")
+    steps = np.array([[0.8, 0.2, 0], [1, 0, 0], [1, 0, 0]])
+    truth = np.linalg.solve(np.eye(3) - 0.95 * steps, [10, -5, -40])
+    assert example["best"].actions == ["run", "repair", "repair"]
+    assert example["best"].values == pytest.approx(truth)
+    assert example["sampled"].policy_value.low < truth[0] < example["sampled"].policy_value.high
