@@ -139,7 +139,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, default=500)
     parser.add_argument("--clients", type=int, default=32)
-    parser.add_argument("--kill-seconds", type=float, default=3, help="how long each victim works")
+    parser.add_argument("--kill-seconds", type=float, default=2, help="how long each victim works")
     arguments = parser.parse_args()
     backends = {name: os.environ.get(f"KBB_{name.upper()}") for name in ("database_url", "storage_url")}
     with serving("--no-worker", **backends) as server, ExitStack() as cleanup:

@@ -16,8 +16,9 @@ from typing import TYPE_CHECKING
 import uvicorn
 
 from kbb.errors import InputError
-from service import logs, worker
+from service import logs
 from service.settings import Settings
+from service.worker import run as run_worker
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
@@ -104,7 +105,7 @@ class Supervisor:
 
     def _run_worker(self) -> int | None:
         ours, theirs = multiprocessing.Pipe()
-        process = multiprocessing.get_context("spawn").Process(target=worker.run, args=(self._settings, theirs))
+        process = multiprocessing.get_context("spawn").Process(target=_work, args=(self._settings, theirs))
         with theirs:
             process.start()
         with ours:
@@ -117,3 +118,11 @@ class Supervisor:
 
     def _await(self, event: Connection | int) -> None:
         wait([event, self._closed])
+
+
+def _work(settings: Settings, supervisor: Connection) -> None:
+    try:
+        run_worker(settings, supervisor)
+    except Exception as error:
+        log.error("the worker failed: %s", error, exc_info=not isinstance(error, InputError))
+        sys.exit(1)

@@ -18,7 +18,7 @@ from service.jobs import following, store, submission
 from service.jobs.schemas import IterationPage, Job, JobCheck, JobRequest, ScoreOptions, ScoreRequest
 from service.jobs.tables import JobRow, Status, result_key
 from service.offload import offload
-from service.openapi import BINARY, download
+from service.openapi import BINARY
 from service.pagination import CursorDep, Page, paginate
 from service.problems import Problem
 from service.settings import MB
@@ -33,7 +33,6 @@ SVG, EVENTS = "image/svg+xml", "text/event-stream"
 Responses = dict[int | str, dict[str, Any]]
 
 EVENT_STREAM: Responses = {200: {"content": {EVENTS: {"schema": {"description": "Server-sent events."}}}}}
-RESULT: Responses = {200: {"content": {kind: {"schema": BINARY} for kind in RESULT_TYPES.values()}}, 409: {}}
 SUBMITTED: Responses = {
     201: {"model": Job, "description": "The job has ended."},
     202: {"description": "The job is queued or running. `Location` has its path."},
@@ -41,6 +40,11 @@ SUBMITTED: Responses = {
     409: {},
     429: {},
 }
+
+
+def _file(*media_types: str) -> Responses:
+    """Client generators take the first type that they know, and only this one reaches the caller as bytes."""
+    return {200: {"content": {kind: {"schema": BINARY} for kind in ("application/octet-stream", *media_types)}}}
 
 
 async def wait_seconds(
@@ -147,7 +151,7 @@ def stream_events(
     return StreamingResponse(following.events(context, id, last_event_id), media_type=EVENTS, headers=unbuffered)
 
 
-@router.get("/{id}/plot", response_class=Response, responses=download(SVG, "The plot."))
+@router.get("/{id}/plot", response_class=Response, responses=_file(SVG))
 async def plot_convergence(id: str, context: ContextDep) -> Response:
     """The convergence log so far, as an SVG image."""
     history = await run_in_threadpool(_history, context, id)
@@ -159,7 +163,7 @@ def _history(context: Context, id: str) -> dict[str, list[Iteration]]:
         return {JobRow.get(session, id).request.get("method", ""): store.iterations_after(session, id)}
 
 
-@router.get("/{id}/result", response_class=StreamingResponse, responses=RESULT)
+@router.get("/{id}/result", response_class=StreamingResponse, responses=_file(*RESULT_TYPES.values()) | {409: {}})
 def download_result(id: str, context: ContextDep, session: SessionDep) -> StreamingResponse:
     """The table that a scoring job wrote."""
     row = JobRow.get(session, id)

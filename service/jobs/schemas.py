@@ -5,16 +5,31 @@ from __future__ import annotations
 from datetime import datetime
 from typing import Literal, Self
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic.config import JsonDict
 
 from kbb.data.usage import Usage
 from kbb.question import Question, Strict
 from kbb.report import Iteration
 from service.jobs.tables import UNFINISHED, Kind, Status
 
+EXAMPLE: JsonDict = {
+    "dataset": "ds_066413b255d42555b7fa8dcc",
+    "gamma": 0.98,
+    "columns": {
+        "state": ["engagement", "tenure", "plan"],
+        "reward": "revenue",
+        "terminal": "churned",
+        "episode": "customer",
+        "time": "month",
+    },
+}
+
 
 class JobRequest(Question):
     """A question about a dataset or an MDP."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [EXAMPLE]})
 
     dataset: str | None = Field(None, description="The id of a dataset. Give this or `mdp`.")
     mdp: str | None = Field(None, description="The id of an MDP. Give this or `dataset`.")

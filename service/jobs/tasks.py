@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import orjson
 import pyarrow as pa
 
 import kbb
@@ -19,7 +18,7 @@ from service.datasets.service import open_table
 from service.datasets.tables import DatasetRow
 from service.jobs.schemas import JobCheck, JobRequest, ScoreRequest
 from service.mdps.tables import MdpRow
-from service.models.service import read_artifact
+from service.models.service import read_artifact, summary_json
 from service.settings import Settings
 from service.storage import Storage
 
@@ -72,7 +71,7 @@ def check_fit(inputs: Inputs, request: JobRequest) -> JobCheck:
 def fit(inputs: Inputs, request: JobRequest, report: Report) -> Fitted:
     source, policy_model = inputs.open_source(), inputs.load_model()
     model = evaluation.run(source, request.question, policy_model=policy_model, on_iteration=report)
-    return Fitted(orjson.loads(model.summary.model_dump_json()), model.to_bytes())
+    return Fitted(summary_json(model.summary), model.to_bytes())
 
 
 def check_score(inputs: Inputs, request: ScoreRequest) -> ScoreRequest:

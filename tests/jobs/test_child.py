@@ -1,0 +1,20 @@
+import time
+from contextlib import closing
+
+from kbb import threads
+from service.worker.child import Child, Returned
+from tests.jobs.helpers import until
+
+
+def report_budget_until_it_changes(report):
+    report(first := threads.budget())
+    while threads.budget() == first:
+        time.sleep(0.01)
+    return threads.budget()
+
+
+def test_a_running_task_follows_its_thread_budget():
+    with closing(Child(report_budget_until_it_changes, threads=7)) as child:
+        assert until(lambda: child.receive(1)) == 7
+        child.set_threads(3)
+        assert until(lambda: child.receive(1)) == Returned(3)
