@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from kbb.arrays import Flags, Floats, Ints
-from kbb.mdp.graph import LEAK, row_sums
+from kbb.mdp.graph import LEAK, row_sums, steps_to
 from kbb.mdp.linear import EPSILON
 
 
@@ -57,6 +57,10 @@ class Bellman:
     def undiscounted(self) -> bool:
         return self.gamma >= 1 - LEAK
 
+    def distances(self, targets: Flags) -> Floats:
+        """(S,) the fewest moves in which each state may reach one of `targets`; infinite where it cannot."""
+        return steps_to(self.combine(self.allowed), targets)
+
     def ahead(self, values: Floats) -> Floats:
         """(A, S) the expectation of `values` at the next state, with 0 for an ending."""
         return (self.moves @ values).reshape(self.reward.shape)
@@ -67,9 +71,9 @@ class Bellman:
         q += self.reward
         return q
 
-    def follow(self, actions: Ints, states: Ints | None = None) -> tuple[csr_array, Floats]:
-        """The discounted chain and the rewards of taking `actions`, (S,): all their rows, or those of `states`."""
-        rows = actions * self.size + np.arange(self.size) if states is None else actions[states] * self.size + states
+    def follow(self, actions: Ints) -> tuple[csr_array, Floats]:
+        """The discounted chain and the rewards of taking `actions`, (S,)."""
+        rows = actions * self.size + np.arange(self.size)
         chain = self.moves[rows]
         chain.data *= self.gamma
         return chain, self.reward.ravel()[rows]

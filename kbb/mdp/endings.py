@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 from kbb.arrays import Flags, Floats, Ints
 from kbb.mdp.bellman import Bellman
 from kbb.mdp.chain import EndlessReward
-from kbb.mdp.graph import entry_rows, recurrent, steps_to
+from kbb.mdp.graph import entry_rows, recurrent
 
 
 def circling(problem: Bellman, candidates: Flags) -> Flags:
@@ -33,28 +33,23 @@ def circling(problem: Bellman, candidates: Flags) -> Flags:
             dropped = np.unique(inward[kept[inward]])
 
 
-def head_for(problem: Bellman, finishes: Flags) -> tuple[Ints, Floats]:
-    """Actions that make for the nearest of `finishes`, (A, S), and take it; and each state's distance in moves."""
-    arrived = finishes.any(axis=0)
-    distance = steps_to(problem.combine(problem.allowed), arrived)
-    moves, rows = problem.moves, entry_rows(problem.moves)
-    closer = np.zeros(finishes.size, bool)
-    closer[rows[distance[moves.indices] < distance[rows % problem.size]]] = True
-    useful = np.where(arrived, finishes, closer.reshape(finishes.shape))
-    remaining = problem.ahead(np.minimum(distance, problem.size))
-    return np.where(problem.allowed, remaining + ~useful * (problem.size + 1.0), np.inf).argmin(axis=0), distance
-
-
-def finite_policy(problem: Bellman) -> tuple[Ints, Floats]:
-    """Actions whose undiscounted rewards have a sum, and the distances as in `head_for`.
+def finite_policy(problem: Bellman) -> Ints:
+    """Actions whose undiscounted rewards have a sum: they make for the nearest state that can end or rest.
 
     They rest wherever that is free, since a search that only takes strict gains would never find that option.
     """
     rests = circling(problem, problem.reward == 0)
-    actions, distance = head_for(problem, np.where(rests.any(axis=0), rests, problem.ends))
+    finishes = np.where(rests.any(axis=0), rests, problem.ends)
+    arrived = finishes.any(axis=0)
+    distance, rows = problem.distances(arrived), entry_rows(problem.moves)
+    closer = np.zeros(finishes.size, bool)
+    closer[rows[distance[problem.moves.indices] < distance[rows % problem.size]]] = True
+    useful = np.where(arrived, finishes, closer.reshape(finishes.shape))
+    remaining = problem.ahead(np.minimum(distance, problem.size)) + ~useful * (problem.size + 1.0)
+    actions = np.where(problem.allowed, remaining, np.inf).argmin(axis=0)
     if np.isinf(distance).any():
         refuse_endless(*problem.follow(actions))
-    return actions, distance
+    return actions
 
 
 def refuse_free_rewards(problem: Bellman) -> None:

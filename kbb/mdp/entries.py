@@ -32,6 +32,10 @@ class Entries:
     terminal: Flags
     row_name: Callable[[int], str] | None = None  # where an entry is in the user's input
 
+    @property
+    def pair(self) -> Ints:
+        return self.action.astype(np.int32) * len(self.states) + self.state
+
     def pair_name(self, state: int, action: int) -> str:
         return f"state {self.states[state]!r}" + (f", action {self.actions[action]!r}" if self.actions else "")
 
@@ -77,13 +81,12 @@ def assemble(
         gamma=gamma,
     )
     entries, info.warnings = _with_endings(entries, width)
-    pair = entries.action.astype(np.int32) * size + entries.state
-    order = np.argsort(pair, kind="stable")
+    order = np.argsort(entries.pair, kind="stable").astype(np.int32)
     order = order[entries.probability[order] > 0]
     return FiniteMdp(
         info,
         entries.states,
-        first=np.append(0, np.cumsum(np.bincount(pair[order], minlength=size * width))).astype(np.int32),
+        first=np.append(0, np.cumsum(np.bincount(entries.pair[order], minlength=size * width))).astype(np.int32),
         next_state=entries.next_state[order].astype(np.int32, copy=False),
         probability=entries.probability[order],
         reward=entries.reward[order],
@@ -116,12 +119,12 @@ def _shown(number: float) -> str:
 
 def _normalised(entries: Entries) -> Entries:
     """Rescale each pair's probabilities to sum to 1, if only rounding keeps them from it."""
-    pair = entries.action.astype(np.int64) * len(entries.states) + entries.state
-    sums = np.bincount(pair, entries.probability)[pair]
-    if (off := np.abs(sums - 1) > ROUNDING).any():
+    pair = entries.pair
+    sums = np.bincount(pair, entries.probability)
+    if (off := (np.abs(sums - 1) > ROUNDING)[pair]).any():
         at = int(off.argmax())
-        raise bad_sum(entries.pair_name(entries.state[at], entries.action[at]), sums[at])
-    return replace(entries, probability=entries.probability / sums)
+        raise bad_sum(entries.pair_name(entries.state[at], entries.action[at]), sums[pair[at]])
+    return replace(entries, probability=entries.probability / sums[pair])
 
 
 def bad_sum(pair: str, total: float) -> InputError:

@@ -11,7 +11,6 @@ from scipy.sparse import csr_array
 from kbb.arrays import Flags, Floats, Ints
 from kbb.mdp.base import Mdp
 from kbb.mdp.bellman import Bellman, net
-from kbb.mdp.graph import steps_to
 
 
 def choose(policy: Floats, states: Ints, rng: np.random.Generator) -> Ints:
@@ -50,7 +49,7 @@ class FiniteMdp(Mdp):
         """(S,) the states from which no policy can earn or lose anything."""
         problem = self.bellman(1)
         pays = (self.allowed & (problem.reward != 0)).any(axis=0)
-        return np.isinf(steps_to(problem.combine(self.allowed), pays))
+        return np.isinf(problem.distances(pays))
 
     @cached_property
     def ends_episode(self) -> Flags:

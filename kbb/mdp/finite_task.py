@@ -76,7 +76,7 @@ class FiniteTask:
         problem = self._problem
         rewards = problem.reward[problem.allowed]
         if self.policy is None and problem.undiscounted and not horizon and rewards.min() < 0 < rewards.max():
-            return evaluate_chain(*problem.follow(finite_policy(problem)[0]), 0).values
+            return evaluate_chain(*problem.follow(finite_policy(problem)), 0).values
         return np.zeros(problem.size)
 
     def backup(self, values: Floats) -> Floats:

@@ -25,6 +25,7 @@ from kbb.mdp.graph import LEAK, entry_rows, row_sums
 
 EPSILON = float(np.finfo(float).eps)
 SMALL = 400  # states up to which factorising beats iterating, however dense the chain
+SLOW = 0.999  # from this discount on, a chain with the cuts of a grid is factorised without trying BiCGSTAB
 WIDEST_CUT = 3000  # states in a cut, which the factors hold as a dense block
 
 # From a residual and the size to bring it to, a correction to the values.
@@ -81,7 +82,8 @@ class System:
         """Each method in turn, with the factor by which one call must shrink the residual to earn another."""
         if self.size > SMALL and "_factors" not in vars(self):
             yield self._sweeps, 1e-3
-            yield self._bicgstab, 0.02
+            if self.contraction < SLOW or self._widest_cut > 2 * np.sqrt(self.size):
+                yield self._bicgstab, 0.02
         if self._factors:
             yield self._factors, 0.5
         else:
@@ -116,10 +118,19 @@ class System:
     @cached_property
     def _factors(self) -> Corrector | None:
         """A solve by sparse LU, or None where the factors would fill in."""
-        if self.size > WIDEST_CUT and _widest_cut(self.chain) > WIDEST_CUT:
+        if self.size > WIDEST_CUT and self._widest_cut > WIDEST_CUT:
             return None
         solve = _factorise(self._matrix, "MMD_AT_PLUS_A")
         return lambda residual, _goal: solve(residual)
+
+    @cached_property
+    def _widest_cut(self) -> int:
+        """The most states that an elimination in breadth-first order holds at once."""
+        position = np.argsort(reverse_cuthill_mckee(self.chain))
+        ends = position[entry_rows(self.chain)], position[self.chain.indices]
+        first_use = np.arange(self.size)
+        np.minimum.at(first_use, np.maximum(*ends), np.minimum(*ends))
+        return int(np.cumsum(np.bincount(first_use, minlength=self.size) - 1).max())
 
     @cached_property
     def _gauss_seidel(self) -> LinearOperator:
@@ -132,14 +143,5 @@ class System:
 
 def _factorise(matrix: csr_array, ordering: str) -> Callable[[Floats], Floats]:
     """I - P is an M-matrix, so it needs no pivoting, which would only spoil the ordering."""
-    factors = splu(matrix.T, ordering, diag_pivot_thresh=0, relax=1, panel_size=4, options={"SymmetricMode": True})
+    factors = splu(matrix.T, ordering, diag_pivot_thresh=0, relax=1, panel_size=1, options={"SymmetricMode": True})
     return lambda vector: factors.solve(vector, "T")
-
-
-def _widest_cut(chain: csr_array) -> int:
-    """The most states that an elimination in breadth-first order holds at once."""
-    position = np.argsort(reverse_cuthill_mckee(chain))
-    ends = position[entry_rows(chain)], position[chain.indices]
-    first_use = np.arange(len(position))
-    np.minimum.at(first_use, np.maximum(*ends), np.minimum(*ends))
-    return int(np.cumsum(np.bincount(first_use, minlength=len(position)) - 1).max())

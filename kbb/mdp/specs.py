@@ -22,9 +22,9 @@ START = (
 class SpecLimits(BaseModel):
     """How large a spec may be. Each is checked before memory is spent on it."""
 
-    states: int = Field(default=5_000_000, ge=1, description="The most states.")
-    pairs: int = Field(default=50_000_000, ge=1, description="The most states times actions.")
-    entries: int = Field(default=50_000_000, ge=1, description="The most transition entries.")
+    states: int = Field(default=5_000_000, ge=1, le=2**24, description="The most states.")
+    pairs: int = Field(default=50_000_000, ge=1, lt=2**30, description="The most states times actions.")
+    entries: int = Field(default=50_000_000, ge=1, lt=2**30, description="The most transition entries.")
     dimensions: int = Field(
         default=100, ge=1, description="The most state or control variables of a continuous system."
     )

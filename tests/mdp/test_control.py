@@ -1,10 +1,12 @@
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy.optimize import linprog
 from scipy.sparse import csr_array, diags_array, eye_array, vstack
 
+from benchmarks.exact import slippery_grid
 from kbb.mdp.bellman import Bellman
 from kbb.mdp.chain import EndlessReward
 from kbb.mdp.control import optimise
@@ -82,3 +84,12 @@ def test_a_run_that_is_cut_short_says_so_and_its_bound_holds():
     best = optimise(problem, 1e-8, 1)
     assert not best.finished
     assert 0.1 < np.abs(best.values - linear_program(problem)).max() <= best.error_bound
+
+
+@pytest.mark.parametrize("gamma", [0.9, 0.9999, 1])
+def test_a_slippery_grid_matches_its_linear_program(gamma):
+    problem = slippery_grid(21).bellman(gamma)
+    truth = linear_program(replace(problem, moves=problem.moves @ diags_array(1.0 - problem.absorbing)))
+    best = optimise(problem, 1e-6, 1000)
+    assert best.error_bound <= 1e-6
+    assert best.values == pytest.approx(truth, abs=1e-5)  # the program is solved only this closely

@@ -23,7 +23,7 @@ ARRAYS = {
 GYM = {0: {0: [[1, 0, 1, False]], 1: [[1, 1, 0, False]]}, 1: {0: [[1, 1, 3, False]]}}
 TEXTS = {
     "plain.csv": "state,action,next_state,probability,reward\n0,0,0,1,1\n0,1,1,1,0\n1,0,1,1,3\n",
-    "excel.csv": "\ufeffState;Action;Next State;Prob;Reward\r\n0;0;0;0,5;1\r\n0;0;0;0,5;1\r\n0;1;1;1;0\r\n1;0;1;1;3\r\n",
+    "excel.csv": "\ufeffState;Action;Next State;Prob;R\r\n0;0;0;0,5;1\r\n0;0;0;0,5;1\r\n0;1;1;1;0\r\n1;0;1;1;3\r\n",
     "rows.json": json.dumps(ROWS),
     "rows.jsonl": "\n".join(map(json.dumps, ROWS)),
     "spec.json": json.dumps({"kind": "tabular", **COLUMNS}),
