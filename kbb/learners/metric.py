@@ -6,7 +6,7 @@ import numpy as np
 
 from kbb.arrays import Floats, Ints
 from kbb.learners.boosting import Booster, Shape
-from kbb.learners.smooth import Smooth
+from kbb.learners.smooth import QUADRATIC, Smooth
 from kbb.learners.trees import LEAVES
 
 POWER = 0.35  # 0.5 would make the function equally steep in every direction, and trust a rough fit too far
@@ -30,7 +30,8 @@ def learn_metric(smooth: Smooth, coefficients: Floats, u: Floats) -> Floats:
     slopes /= np.maximum(steepness, cap)
     _, sizes, directions = np.linalg.svd(slopes, full_matrices=False)
     stretch = (sizes / sizes[0]) ** (2 * POWER)
-    return unit_spread((directions.T * stretch)[:, stretch > WEAKEST][:, :MOST_DIRECTIONS], u)
+    kept = np.clip(np.count_nonzero(stretch > WEAKEST), QUADRATIC, MOST_DIRECTIONS)
+    return unit_spread((directions.T * np.maximum(stretch, WEAKEST))[:, :kept], u)
 
 
 def unit_spread(metric: Floats, u: Floats) -> Floats:

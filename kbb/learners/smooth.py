@@ -111,6 +111,8 @@ def conditioner(smooth: Smooth, u: Floats) -> Floats:
     plain, linear = raw.shape[1] - len(centres), 1 + u.shape[1]
     mix = np.zeros((raw.shape[1], plain + splines.shape[1]))
     mix[:plain, :plain], mix[plain:, plain:] = np.eye(plain), splines
+    products = np.arange(linear + len(smooth.ramped), plain)
+    mix[products, products] = (raw[:, products].std(0) + 1e-6) ** -0.5
     z = u @ smooth.metric.astype(float)
     z -= z.mean(0)
     trend = np.linalg.lstsq(z.T @ z, z.T @ raw[:, plain:] @ splines, rcond=1e-8)[0]

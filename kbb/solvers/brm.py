@@ -49,12 +49,15 @@ class Minimax(Fit):
         return Solver.of(first @ a + np.diag(VALUE_RIDGE * chosen + 1e-6 * jitter + self.auxiliary), first)
 
 
+def paper_sample(sample: Sample) -> Sample:
+    """One-step residuals, weighted by inverse propensities where the log has them (equation 7)."""
+    weight = sample.weight if sample.data.propensity is None else sample.weight / sample.data.propensity
+    return replace(sample, weight=weight / weight.mean(), trace=0.0)
+
+
 def minimax(fit: Fit) -> Minimax:
-    """The paper's one-step loss on the basis of `fit`, weighted by inverse propensities where the log has them."""
-    data, weight = fit.sample.data, fit.sample.weight
-    if data.propensity is not None:
-        weight = weight / data.propensity
-    sample = replace(fit.sample, weight=weight / weight.mean(), trace=0.0)
+    """The saddle point on the basis of `fit`."""
+    sample = paper_sample(fit.sample)
     system, gram = build_system(sample, fit.design), build_system(_myopic(sample), fit.design)
     return Minimax(sample, fit.design, system, fit.ridges, gram, np.zeros(fit.design.basis.size, bool))
 

@@ -22,6 +22,7 @@ def conclude(fit: Fit, stop_reason: StopReason, log: Log, rng: np.random.Generat
     starts = fit.mean_basis(data.start, data.start_weight)
     visits = fit.visits(starts)
     shrunk = starts - fit.whole.transposed(starts) @ fit.system.whole[0]
+    unbalanced = (visits * fit.td_errors) @ (1 / np.broadcast_to(fit.sample.balance, len(data)) - 1)
     return Result(
         value=value,
         stop_reason=stop_reason,
@@ -31,7 +32,7 @@ def conclude(fit: Fit, stop_reason: StopReason, log: Log, rng: np.random.Generat
         visits=visits,
         influence=visits * fit.held_out_errors,
         held_out=_held_out(fit),
-        slack=float(np.linalg.norm(shrunk * _prior_spread(fit))),
+        slack=float(np.hypot(np.linalg.norm(shrunk * _prior_spread(fit)), unbalanced / 2)),
         settings={
             "features": len(basis.smooth.centres),
             "learned_functions": len(basis.learned),

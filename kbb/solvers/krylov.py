@@ -23,9 +23,9 @@ from kbb.solvers.system import extend_system
 from kbb.solvers.values import Learned
 from kbb.transitions import Transitions
 
-SHAPE = Shape(trees=12, depth=4, rate=0.4)
+SHAPE = Shape(trees=12, depth=6, rate=0.4)
 SIGNIFICANT = 2.0  # standard errors
-PATIENCE = 1  # rounds in a row that find nothing
+PATIENCE = 2  # rounds in a row that find nothing
 NEGLIGIBLE = 1e-5  # residuals, as a share of the values: what float32 features leave
 
 Learner = Callable[[Floats, Floats], Learned]  # from residuals and weights

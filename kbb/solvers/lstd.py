@@ -14,6 +14,7 @@ import numpy as np
 from scipy.linalg import lapack, lu_factor, lu_solve
 
 from kbb.arrays import Floats, Ints
+from kbb.learners.smooth import KERNEL
 from kbb.solvers.design import Design
 from kbb.solvers.sample import BINS, FOLDS, Sample
 from kbb.solvers.system import System
@@ -103,6 +104,12 @@ class Fit:
     def freedom(self) -> Floats:
         """(size,) the share of each coefficient that the data decide, rather than the ridge."""
         return np.clip(np.einsum("ij,ji->i", self.gain, self.system.whole[0]), 0, 1)
+
+    @property
+    def saturation(self) -> float:
+        """The share of the kernel's features that the data put to use. Near 1, more would help."""
+        kernel = np.flatnonzero(self.design.basis.blocks == 2 * KERNEL)
+        return float(self.freedom[kernel].sum() / max(len(kernel), 1))
 
     def by_block(self, values: Floats) -> Floats:
         blocks = self.design.basis.blocks

@@ -11,7 +11,7 @@ from kbb.options import BrmOptions, FviOptions, KbbOptions, LstdOptions
 from kbb.report import StopReason
 from kbb.result import Log, Result
 from kbb.solvers.behaviour import fit_behaviour, uncovered_share
-from kbb.solvers.brm import Minimax, boost_both, minimax
+from kbb.solvers.brm import Minimax, boost_both, minimax, paper_sample
 from kbb.solvers.conclusion import conclude, record
 from kbb.solvers.design import Streamed
 from kbb.solvers.krylov import boost
@@ -19,7 +19,7 @@ from kbb.solvers.lstd import Fit
 from kbb.solvers.sample import Sample, draw_bins
 from kbb.solvers.start import SmoothStart
 from kbb.solvers.system import build_system
-from kbb.solvers.weights import noise_weights
+from kbb.solvers.weights import reweighted
 from kbb.transitions import Transitions
 
 STORED_ROWS = 120_000  # beyond these the basis is learned on part of the log, which grows slowly with it
@@ -60,8 +60,8 @@ class Run:
         if self.kept is None:
             return fit
         design = Streamed(fit.design.basis, data.states)
-        weight = noise_weights(self.start.noise, data, self.bins, design.q(fit.theta[:, None])[:, :, 0])
-        sample = replace(self._sample(data, None), weight=weight, trace=fit.sample.trace)
+        sample = reweighted(self._sample(data, None), self.start.noise, design.q(fit.theta[:, None])[:, :, 0])
+        sample = paper_sample(sample) if isinstance(fit, Minimax) else sample
         fit = replace(fit, sample=sample, design=design, system=build_system(sample, design))
         self.record(fit)
         return fit

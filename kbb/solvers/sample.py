@@ -24,6 +24,7 @@ class Sample:
     weight: Floats  # (n,) with mean 1
     propensity: Floats | None = None  # (n,) of the logged action, given or estimated
     trace: float = LAMBDA
+    balance: Floats | float = 1.0  # (n,) the factor of `weight` that `balancing_weights` gave
 
     @cached_property
     def fold(self) -> Ints:

@@ -3,29 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
 from kbb.arrays import Floats, Ints
 from kbb.learners.inputs import choose_inputs
 from kbb.learners.metric import MOST_DIRECTIONS, learn_metric, rank_columns, unit_spread
-from kbb.learners.smooth import CANDIDATES, KERNEL, conditioner, make_smooth, spread_out
+from kbb.learners.smooth import CANDIDATES, conditioner, make_smooth, spread_out
 from kbb.options import LstdOptions
 from kbb.solvers.basis import Basis
 from kbb.solvers.design import Design, store
 from kbb.solvers.lstd import Fit, tuned_fit
 from kbb.solvers.sample import Sample
 from kbb.solvers.system import build_system
-from kbb.solvers.weights import learn_noise, noise_weights
+from kbb.solvers.weights import learn_noise, reweighted
 
 PILOT_CENTRES = 80
 CENTRES = 500  # at most, for 50,000 rows
-HEADROOM = 6  # centres for each degree of freedom that the small fit gave its kernel
+HEADROOM = 6  # how many times more centres follow a small fit that used all of its own
 LEADING_COLUMNS = 24
 MOST_COLUMNS = 300
 MOST_COEFFICIENTS = 1500
-FEW_INPUTS = 5  # need only one small fit to find their metric
+FEW_INPUTS = 12  # need only one small fit to find their metric
 
 
 class SmoothStart:
@@ -62,7 +61,7 @@ class SmoothStart:
         sample, basis = fit.sample, fit.design.basis
         metric = learn_metric(basis.smooth, basis.expansion(fit.theta[:, None]).smooth_weights[:, :, 0], self.u)
         self.noise = learn_noise(fit)
-        weighted = replace(sample, weight=noise_weights(self.noise, sample.data, sample.bins, fit.q))
+        weighted = reweighted(sample, self.noise, fit.q)
         centres = self._centres(fit) if large else self._pilot_centres(sample)
         return self._fit(weighted, metric, centres, _need(fit), fit.ridges)
 
@@ -89,8 +88,7 @@ class SmoothStart:
         """Several times what the small fit could use, and more where only part of the rows were in it."""
         if self.options.features is not None:
             return self.options.features
-        freedom = fit.by_block(fit.freedom)[2 * KERNEL] if len(fit.ridges) > 2 * KERNEL else 0
-        wanted = (PILOT_CENTRES + HEADROOM * freedom) * (self.all_rows / len(fit.sample.data)) ** 0.2
+        wanted = PILOT_CENTRES * (1 + HEADROOM * fit.saturation**2) * (self.all_rows / len(fit.sample.data)) ** 0.2
         most = CENTRES * (self.all_rows / 50_000) ** (0.3 if self.all_rows < 50_000 else 0.07)
         return int(min(wanted, most, self._room(fit.sample)))
 

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
-from kbb.arrays import Floats
+from kbb.arrays import Floats, Ints
 from kbb.learners.boosting import Booster, Shape
 from kbb.learners.trees import Trees, with_action
+from kbb.solvers.balance import balancing_weights
 from kbb.solvers.lstd import Fit
+from kbb.solvers.sample import Sample
 from kbb.threads import in_parallel
 from kbb.transitions import Transitions
 
@@ -17,32 +21,37 @@ FEWEST_ROWS = 400
 MOST_ROWS = 15_000  # that each half learns from
 
 
-def noise_inputs(data: Transitions, q: Floats, rows: slice | np.ndarray) -> Floats:
+def noise_inputs(data: Transitions, q: Floats, rows: Ints) -> Floats:
     here, taken = data.here[rows], data.taken[rows]
     return np.column_stack([with_action(data.states[here], taken), q[here, taken].astype(np.float32)])
 
 
 def learn_noise(fit: Fit) -> list[Trees]:
-    """For the rows in even and in odd bins, their relative variance as learned from the others.
+    """For the rows in even and in odd bins, their variance over a floor, as learned from the others.
 
-    A weight that had seen its own row would discount rare, costly outcomes, and bias the value.
+    A weight that had seen its own row would discount rare, costly outcomes, and bias the value. The floor
+    rises as the fit runs out of features, since its residuals are then misfit, which deserves attention, and not noise.
     """
     sample, data = fit.sample, fit.sample.data
     squares = sample.ahead(fit.td_errors) ** 2
+    squares /= squares.mean() or 1.0
+    floor = FLOOR / max(1 - fit.saturation**2, 0.01) ** 2
     categorical = np.append(data.levels > 0, [True, False])
 
     def learn(half: int) -> Trees:
         rows = np.flatnonzero(sample.bins % 2 != half)
         rows = rows[:: 1 + len(rows) // MOST_ROWS]
-        return Booster(noise_inputs(data, fit.q, rows), categorical).fit(squares[rows] / squares.mean(), SHAPE)
+        return Booster(noise_inputs(data, fit.q, rows), categorical).fit(squares[rows] / floor, SHAPE)
 
     return in_parallel(learn, range(2)) if len(data) >= FEWEST_ROWS and squares.any() else []
 
 
-def noise_weights(halves: list[Trees], data: Transitions, bins: np.ndarray, q: Floats) -> Floats:
-    """(n,) the user's weights over the floored variance, with mean 1."""
-    weight = data.weight.astype(float)
+def reweighted(sample: Sample, halves: list[Trees], q: Floats) -> Sample:
+    """With the user's weights over the floored variance, and balanced, going by an earlier fit's `q`."""
+    data = sample.data
+    balance = balancing_weights(data, data.expect(q))
+    weight = data.weight * balance
     for half, trees in enumerate(halves):
-        rows = np.flatnonzero(bins % 2 == half)
-        weight[rows] /= np.maximum(trees(noise_inputs(data, q, rows))[:, 0], 0) + FLOOR
-    return weight / weight.mean()
+        rows = np.flatnonzero(sample.bins % 2 == half)
+        weight[rows] /= np.maximum(trees(noise_inputs(data, q, rows))[:, 0], 0) + 1
+    return replace(sample, weight=weight / weight.mean(), balance=balance)
