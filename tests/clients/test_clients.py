@@ -41,6 +41,9 @@ def test_python_goes_from_upload_to_prediction(server, tmp_path):
 
 def test_typescript_goes_from_upload_to_prediction(server, tmp_path):
     tool("npm")
+    version = subprocess.check_output([tool("node"), "--print", "process.versions.node"], text=True)
+    if tuple(map(int, version.split(".")[:2])) < (20, 19):
+        pytest.skip("the generator needs Node.js 20.19 or later")
     (tmp_path / "typescript").mkdir()
     shutil.copy(HERE / "flow.ts", tmp_path / "typescript")  # so that it is type-checked with the client
     assert answers(["node", "dist/flow.js"], generate("typescript", tmp_path), server) == ANSWERS
