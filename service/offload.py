@@ -61,6 +61,8 @@ def _call(function: Callable[..., T], *arguments: Any) -> T:
     try:
         with threadpool_limits(1):
             return function(*arguments)
+    except InputError as error:  # only these two kinds are sure to survive the way back
+        raise (LimitError if isinstance(error, LimitError) else InputError)(error.code, error.detail) from None
     except Exception as error:
         error.add_note(traceback.format_exc())  # for the log, as a traceback does not cross processes
         raise

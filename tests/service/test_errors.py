@@ -34,6 +34,12 @@ def test_nul_in_a_label_or_a_name_is_kept_or_refused(server):
     assert server.http.get("/v1/datasets").status_code == server.http.get("/v1/mdps").status_code == 200
 
 
+def test_a_refusal_of_any_kind_comes_back_from_a_helper_process(server):
+    dataset = server.upload("log.csv", "state,action,reward,terminal\nA,stay,1,true\n")["id"]
+    request = {"dataset": dataset, "gamma": 0.9, "policy": {"kind": "constant", "action": "fly"}}
+    assert "'fly'" in problem(server.http.post("/v1/jobs", json=request), 422)
+
+
 def test_json_needs_no_content_type(server):
     dataset = server.upload("chain.csv", CHAIN)["id"]
     as_curl_sends_it = {"Content-Type": "application/x-www-form-urlencoded"}
