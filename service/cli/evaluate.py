@@ -102,7 +102,8 @@ def _question(gamma: float, method: str, policy: Any, options: Any, seed: int, *
     from kbb.question import Question
 
     columns = {role: value for role, value in roles.items() if value is not None}
-    return Question(gamma=gamma, method=method, policy=policy, options=options, seed=seed, columns=columns)  # type: ignore[arg-type]
+    asked = {"gamma": gamma, "method": method, "policy": policy, "options": options, "seed": seed}
+    return Question.model_validate(asked | {"columns": columns})
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from service.dashboard.curl import curl
 from service.dashboard.pages import Form, go_to, page_router, render
 from service.dashboard.question import job_request, request_body
 from service.datasets.routes import create_dataset
-from service.datasets.service import show, table_info
+from service.datasets.service import Dataset, show, table_info
 from service.datasets.tables import DatasetRow
 from service.dependencies import ContextDep, SessionDep
 from service.jobs import store, submission
@@ -54,8 +54,12 @@ def dataset_page(id: str, session: SessionDep, like: str | None = None) -> Respo
     """The form starts from the roles that the names suggest, or from the question of the job `like`."""
     dataset = show(DatasetRow.get(session, id))
     earlier = store.request_of(JobRow.get(session, like)) if like else None
-    question = earlier if isinstance(earlier, JobRequest) else Question(gamma=0.98, columns=dataset.roles)
+    question = earlier if isinstance(earlier, JobRequest) else _suggested(dataset)
     return render("dataset.html", dataset=dataset, question=question, as_list=as_list)
+
+
+def _suggested(dataset: Dataset) -> Question:
+    return Question.model_validate({"gamma": 0.98, "columns": dataset.roles})
 
 
 @router.post("/{id}/check")
