@@ -52,7 +52,8 @@ def serve(settings: Settings, worker: bool = True, on_ready: Callable[[], object
 
 def _bind(settings: Settings) -> socket.socket:
     """Take the port before anything else is started."""
-    listener = socket.socket(socket.AF_INET6 if ":" in settings.host else socket.AF_INET)
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    listener = socket.socket(family, proto=socket.IPPROTO_TCP)  # asyncio only sets TCP_NODELAY if this is named
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:
         listener.bind((settings.host, settings.port))
