@@ -47,7 +47,7 @@ class Bellman:
         entry = self.moves.indptr[lone]
         stays = np.zeros(self.reward.size, bool)
         stays[lone] = (self.moves.indices[entry] == lone % self.size) & (self.moves.data[entry] > 1 - LEAK)
-        return (stays.reshape(self.reward.shape) | ~self.allowed).all(axis=0)
+        return np.logical_and.reduce(stays.reshape(self.reward.shape) | ~self.allowed)
 
     @cached_property
     def reward_scale(self) -> float:

@@ -42,8 +42,11 @@ def optimise(problem: Bellman, tolerance: float, rounds: int, watch: Watch | Non
     values, actions, residual, finished = _iterate(problem, target, rounds, watch)
     if not problem.undiscounted:
         bound = residual / (1 - problem.gamma)
+    elif finished:
+        own = evaluate_chain(*problem.follow(actions), 0, guess=values)
+        bound = largest(values - own.values) + own.error_bound + _shortfall(problem, values, residual, rounds)
     else:
-        bound = _undiscounted_bound(problem, values, residual, rounds) if finished else np.inf
+        bound = np.inf
     return Optimum(values, actions, bound, finished)
 
 
@@ -98,9 +101,12 @@ def _improve(problem: Bellman, actions: Ints, q: Floats, best: Floats, threshold
     return improved
 
 
-def _undiscounted_bound(problem: Bellman, values: Floats, residual: float, rounds: int) -> float:
-    """A policy gains at most `residual` a step on these values, and an action that loses more than those gains
-    add up to cannot be part of a better one. So the bound counts the steps of the other actions."""
+def _shortfall(problem: Bellman, values: Floats, residual: float, rounds: int) -> float:
+    """The most by which an undiscounted policy can beat `values`.
+
+    It gains at most `residual` a step on them. An action that loses more than those gains add up to cannot be part
+    of a better policy, so only the steps of the other actions count.
+    """
     loss, margin = values - problem.q(values), SLIGHT * (problem.reward_scale + largest(values))
     while (bound := residual * _most_steps(problem, loss <= max(margin, residual), rounds)) > margin:
         if not ((loss > margin) & (loss <= bound) & problem.allowed).any():

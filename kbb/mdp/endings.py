@@ -40,7 +40,7 @@ def finite_policy(problem: Bellman) -> Ints:
     """
     rests = circling(problem, problem.reward == 0)
     finishes = np.where(rests.any(axis=0), rests, problem.ends)
-    arrived = finishes.any(axis=0)
+    arrived = np.logical_or.reduce(finishes)
     distance, rows = problem.distances(arrived), entry_rows(problem.moves)
     closer = np.zeros(finishes.size, bool)
     closer[rows[distance[problem.moves.indices] < distance[rows % problem.size]]] = True

@@ -77,24 +77,23 @@ def _answer(
     task: Task[V], following: V, truth: Solution[V], options: ExactOptions, trail: Trail[V], stop_reason: StopReason
 ) -> tuple[Result, Findings]:
     result, values = task.result(following, settled=stop_reason != "iteration_limit")
-    bound = task.distance(values, truth.values) + truth.error_bound
-    size = task.distance(values, task.first(horizon=1))
-    warnings = []
-    if stop_reason == "iteration_limit":
-        warnings.append(
-            f"The run stopped at its limit of {options.rounds:,} iterations before it converged, and values may be off "
-            f"by {bound:.3g}. Raise `rounds` in the options, or use the method `exact`."
-        )
-    elif bound > max(options.tolerance, NEGLIGIBLE * size):
-        warnings.append(
-            f"Episodes last so many steps that rounding adds up, and values may be off by {bound:.3g}. "
-            "A smaller gamma gives a tighter bound."
-        )
-    margin = bound if math.isfinite(bound) else size
+    distance = task.distance(values, truth.values)
+    bound = distance + truth.error_bound
+    margin = bound if math.isfinite(bound) else distance
     findings = Findings(
         policy_value=Interval(estimate=result.estimate, low=result.estimate - margin, high=result.estimate + margin),
         stop_reason=stop_reason,
-        warnings=warnings,
         error_bound=bound if math.isfinite(bound) else None,
     )
+    if stop_reason == "iteration_limit":
+        findings.warnings.append(
+            f"The run stopped at its limit of {options.rounds:,} iterations before it converged, and values may be off "
+            f"by {margin:.3g}. Raise `rounds` in the options."
+        )
+    elif bound > max(options.tolerance, NEGLIGIBLE * task.distance(values, task.first(horizon=1))):
+        effect = f"values may be off by {bound:.3g}" if math.isfinite(bound) else "the error cannot be bounded"
+        findings.warnings.append(
+            f"The values satisfy the Bellman equation to within rounding. But episodes can last so many steps that "
+            f"rounding adds up, so {effect}. A smaller gamma gives a tight bound."
+        )
     return replace(result, stop_reason=stop_reason, history=trail.rows, error_bound=findings.error_bound), findings

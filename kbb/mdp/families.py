@@ -32,7 +32,7 @@ def random_tabular(spec: RandomTabularSpec, limits: SpecLimits) -> FiniteMdp:
     rng, size = np.random.default_rng(spec.seed), spec.states or len(spec.P or spec.reward or range(300))
     check_size(limits, states=size, entries=size**2)
     if spec.P is None:
-        moves = rng.random((size, size))
+        moves: Floats = rng.random((size, size))
         moves /= moves.sum(axis=1, keepdims=True)
     else:
         moves = as_array("P", spec.P, (size, size))

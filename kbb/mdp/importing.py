@@ -10,6 +10,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from kbb.arrays import Ints
 from kbb.errors import InputError
@@ -113,9 +115,16 @@ def _from_table(table: Table, limits: SpecLimits, start: list[float] | None = No
     }
     if missing := [role for role in COLUMNS if role not in found and role not in OPTIONAL]:
         raise _not_an_mdp(missing[0], table.names)
-    states, (state, next_state) = _codes(table, found["state"], found["next_state"])
-    actions, (action,) = _codes(table, found["action"]) if "action" in found else ([], [np.zeros_like(state)])
     terminal = table.flags(found["terminal"]) if "terminal" in found else np.zeros(table.rows, bool)
+    labels = {role: table.labels(found[role]) for role in ("state", "next_state", "action") if role in found}
+    # An ending needs no next state.
+    labels["next_state"] = pc.coalesce(labels["next_state"], pc.if_else(terminal, labels["state"], None))
+    for role, column in labels.items():
+        if column.null_count:
+            row = table.row_name(int(np.argmax(column.is_null())))
+            raise InputError("missing_label", f"Column {found[role]!r} is empty in {row}. Give its label.")
+    states, (state, next_state) = _codes(labels["state"], labels["next_state"])
+    actions, (action,) = _codes(labels["action"]) if "action" in labels else ([], [np.zeros_like(state)])
     probability, reward = table.numbers(found["probability"]), table.numbers(found["reward"])
     entries = Entries(states, actions, state, action, next_state, probability, reward, terminal, table.row_name)
     mdp = assemble(entries, "tabular", limits, start)
@@ -124,16 +133,11 @@ def _from_table(table: Table, limits: SpecLimits, start: list[float] | None = No
     return mdp
 
 
-def _codes(table: Table, *names: str) -> tuple[list[str], list[Ints]]:
-    columns = [table.labels(name).dictionary_encode() for name in names]
-    for name, column in zip(names, columns, strict=True):
-        if column.null_count:
-            row = table.row_name(int(np.argmax(column.is_null())))
-            raise InputError(
-                "missing_label", f"Column {name!r} is empty in {row}. Give a label; an ending needs one too."
-            )
-    labels, codes = number_labels(*(column.dictionary.to_pylist() for column in columns))
-    return labels, [code[column.indices.to_numpy()] for code, column in zip(codes, columns, strict=True)]
+def _codes(*columns: pa.Array) -> tuple[list[str], list[Ints]]:
+    """As `number_labels`, with only the distinct labels made into Python strings."""
+    encoded = [column.dictionary_encode() for column in columns]
+    labels, codes = number_labels(*(column.dictionary.to_pylist() for column in encoded))
+    return labels, [code[column.indices.to_numpy()] for code, column in zip(codes, encoded, strict=True)]
 
 
 def _not_an_mdp(missing: str, names: list[str]) -> InputError:

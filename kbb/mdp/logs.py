@@ -74,7 +74,8 @@ def _episodes(mdp: FiniteMdp, policy: Floats, rows: int, longest: int, rng: np.r
     started = drawn = 0
     while drawn < rows:
         batch = 1 + int((rows - drawn) / (drawn / started if started else longest))
-        episode, here = np.arange(started, started + batch), rng.choice(len(mdp.states), batch, p=mdp.start)
+        episode = np.arange(started, started + batch)
+        here: Ints = rng.choice(len(mdp.states), batch, p=mdp.start)
         started += batch
         for step in range(longest):
             action = choose(policy, here, rng)

@@ -68,7 +68,7 @@ def from_rows(
     state: Ints, action: Ints, moves: Floats, reward: Floats, actions: list[str], limits: SpecLimits
 ) -> Entries:
     """L pairs, with their `moves`, (L, S), and `reward`, (L, 1) or (L, S). A reward of -inf forbids its pair."""
-    size, allowed = moves.shape[1], ~np.isneginf(reward).all(axis=1)
+    size, allowed = moves.shape[1], reward.max(axis=1) != -np.inf
     listed = (moves != 0) & allowed[:, None]
     check_size(limits, states=size, entries=int(listed.sum()))
     pair, reached = np.nonzero(listed)

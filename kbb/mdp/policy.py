@@ -35,6 +35,7 @@ def check_kind(mdp: Mdp, policy: Policy) -> None:
 
 def policy_table(mdp: FiniteMdp, policy: Policy, model: Model | None = None) -> Floats:
     """(A, S) probabilities. A state may be left open if it has one action, or if nothing is at stake in it."""
+    table: Floats
     match policy:
         case ConstantPolicy():
             table = np.zeros(mdp.allowed.shape)

@@ -16,6 +16,8 @@ from kbb.solvers import textbook
 from kbb.solvers.textbook_values import Combination
 from kbb.study import study
 
+NOTABLE_ERROR = 0.05
+
 
 def fit(task: Task[V], question: Question, on_iteration: OnIteration) -> tuple[Result, Findings]:
     """The method as it runs on a dataset, on one sample."""
@@ -33,6 +35,11 @@ def fit(task: Task[V], question: Question, on_iteration: OnIteration) -> tuple[R
         log=log,
         describe=encoding.describe,
     )
+    if log.rows and (error := log.rows[-1].true_error or 0) > NOTABLE_ERROR:
+        findings.warnings.append(
+            f"The fitted values are {error:.0%} off the true ones. Raise `samples` in the options, or use the method "
+            "`exact`."
+        )
     # These compare with the policy that logged the data, which here is only a way to draw samples.
     unasked = dict.fromkeys(["logged_value", "lift", "calibration", "overlap"])
     return task.adopt(result), findings.model_copy(update=unasked)

@@ -41,7 +41,8 @@ def fitted_value_iteration(draw: Draw, rounds: int, log: Log) -> Result:
 def _boost(draw: Draw, rounds: int, log: Log, weigh: Callable[[Transitions, Floats], Floats]) -> Result:
     """The loop that the two share. They differ only in how they `weigh` the fits so far."""
     fits: list[Any] = []
-    value, weights = None, np.zeros(0)
+    weights: Floats = np.zeros(0)
+    value = None
     for _ in range(rounds):
         data = draw()
         features = value.basis(data.states) if value else np.zeros((len(data.states), 0))

@@ -93,3 +93,10 @@ def test_a_slippery_grid_matches_its_linear_program(gamma):
     best = optimise(problem, 1e-6, 1000)
     assert best.error_bound <= 1e-6
     assert best.values == pytest.approx(truth, abs=1e-5)  # the program is solved only this closely
+
+
+def test_the_bound_holds_where_every_action_ties():
+    grid = slippery_grid(30)
+    reaches_goal = (grid.next_state == 899) & (grid.reward != 0)
+    best = optimise(replace(grid, reward=reaches_goal.astype(float)).bellman(1), 1e-8, 1000)
+    assert np.abs(best.values[:-1] - 1).max() <= best.error_bound < 1e-8

@@ -60,6 +60,11 @@ def test_parquet_with_a_column_that_is_not_used(tmp_path):
     assert "is_final" in source.info.warnings[0]
 
 
+def test_an_ending_needs_no_next_state(tmp_path):
+    source = imported(tmp_path, "m.csv", "state,next_state,probability,reward,done\nA,A,0.5,1,no\nA,,0.5,1,yes\n")
+    assert values(solve(source, 1), "A") == pytest.approx([2])
+
+
 def test_rewards_by_state_alone(tmp_path):
     assert values(solve(imported(tmp_path, "m.json", json.dumps(ARRAYS["toolbox"] | {"R": [1, 3]})), 0.9), [0]) == (
         pytest.approx([28])

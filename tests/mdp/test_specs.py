@@ -1,5 +1,7 @@
 """Finite specs, from what a user writes to what they get back."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -166,3 +168,10 @@ def test_value_iteration_at_its_limit_says_so_in_a_short_log():
     assert model.policy_value.low < 10_000 <= model.policy_value.high + 1e-6
     assert steps[:200] == list(range(1, 201)) and steps[-1] == 5000 and len(steps) < 600
     assert [row.true_error for row in model.history] == pytest.approx([0.9999**step for step in steps])
+
+
+def test_the_example_in_the_docs_prints_what_it_says(capsys):
+    page = (Path(__file__).parents[2] / "docs" / "specs.md").read_text(encoding="utf-8")
+    code = page.split("```python\n")[1].split("```")[0]
+    exec(code, {})
+    assert capsys.readouterr().out == code.rsplit("# ", 1)[1]
