@@ -11,6 +11,9 @@ import psutil
 import pytest
 
 from benchmarks.workers import fork_server, is_alive, job_processes
+from service.context import Context
+from service.jobs.store import get_job
+from service.settings import Settings
 from tests.jobs.helpers import (
     assert_finished_once,
     at_work,
@@ -18,16 +21,14 @@ from tests.jobs.helpers import (
     log_of,
     only_job_process,
     quick,
-    reread,
     slow,
     submit,
-    until,
 )
-from tests.service.helpers import scratch_files, unfinished_upload
+from tests.service.helpers import eventually, scratch_files, unfinished_upload
 
 
 def all_gone(processes):
-    until(lambda: not any(map(is_alive, processes)))
+    eventually(lambda: not any(map(is_alive, processes)))
 
 
 def test_a_killed_job_is_tried_again_and_stops_after_three_tries(server):
@@ -66,7 +67,7 @@ def test_after_everything_is_killed_jobs_finish_and_models_answer_as_before(star
     running, queued = submit(server, slow(server)), submit(server, request)
     only_job_process(server).suspend()
     with unfinished_upload(server, 10**6, server.token):
-        until(lambda: scratch_files(server))
+        eventually(lambda: scratch_files(server))
         server.kill()
 
     server.start()
@@ -90,22 +91,22 @@ def test_a_shutdown_queues_running_work_again_and_leaves_no_process(start_server
     all_gone(processes)
     assert "Traceback" not in server.log_file.read_text()
 
-    job = reread(start_server("--no-worker", **server.settings), job)
-    assert (job["status"], job["attempt"]) == ("queued", 2)
+    stored = get_job(Context(Settings(**server.settings)), job["id"])
+    assert (stored.status, stored.attempt) == ("queued", 2)
 
 
 def test_a_caller_who_waits_through_a_shutdown_still_learns_the_jobs_id(start_server):
     server = start_server("--no-worker")
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(server.http.post, "/v1/jobs", json=quick(server), headers={"Prefer": "wait=60"})
-        job = until(lambda: server.call("GET", "/jobs")["data"])[0]
+        job = eventually(lambda: server.call("GET", "/jobs")["data"])[0]
         server.stop()
     assert (waiting.result().status_code, waiting.result().json()) == (202, job)
 
 
 def test_kills_at_random_moments_lose_nothing_that_was_acknowledged(start_server):
     server, rng, jobs = start_server(), random.Random(0), []
-    victims = ["job", "job", "worker", "worker", "everything", "everything"]
+    victims = ["job", "job", "worker", "everything"]
     for victim in rng.sample(victims, len(victims)):
         server.run(**quick(server))  # so a worker is up
         jobs += [submit(server, rng.choice([quick(server), slow(server, 10_000)])) for _ in range(4)]

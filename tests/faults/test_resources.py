@@ -15,7 +15,6 @@ from sqlalchemy import make_url
 
 from benchmarks.workers import is_alive
 from tests.jobs.helpers import (
-    CHAIN,
     assert_finished_once,
     endless,
     log_of,
@@ -23,9 +22,8 @@ from tests.jobs.helpers import (
     quick,
     slow,
     submit,
-    until,
 )
-from tests.service.helpers import problem, scratch_files
+from tests.service.helpers import CHAIN, eventually, problem, scratch_files
 
 
 def test_a_job_past_its_memory_fails_with_that_reason_while_others_go_on(start_server):
@@ -75,7 +73,7 @@ def test_a_full_disk_refuses_what_is_new_and_loses_nothing(small_disk):
     process.suspend()
     fill(disk)
     process.resume()
-    until(lambda: not is_alive(process))
+    eventually(lambda: not is_alive(process))
 
     assert "disk is full" in problem(server.http.post("/v1/datasets", files={"file": ("log.csv", CHAIN)}), 507)
     assert "disk is full" in problem(server.http.post("/v1/jobs", json=request), 507)
@@ -113,11 +111,11 @@ def test_a_database_that_goes_away_and_comes_back_costs_no_work(postgres, start_
     process = only_job_process(server)
     process.suspend()
     start_worker(server)  # which must not take the outage for the first one's death
-    until(lambda: "worker ready" in (server.folder / "workers.log").read_text())
+    eventually(lambda: "worker ready" in (server.folder / "workers.log").read_text())
 
     with outage(postgres, server):
         process.resume()
-        until(lambda: not is_alive(process))
+        eventually(lambda: not is_alive(process))
         assert "database" in problem(server.http.get("/readyz"), 503)
         assert "database" in problem(server.http.post("/v1/jobs", json=request), 503)
         assert "database" in problem(server.http.post("/v1/datasets", files={"file": ("log.csv", CHAIN)}), 503)

@@ -7,12 +7,12 @@ from contextlib import closing
 import pytest
 
 from benchmarks.workers import is_alive, job_processes
-from tests.jobs.helpers import assert_finished_once, log_of, only_job_process, quick, reread, slow, submit, until
-from tests.service.helpers import problem
+from tests.jobs.helpers import assert_finished_once, log_of, only_job_process, quick, reread, slow, submit
+from tests.service.helpers import eventually, problem
 
 
 def await_workers(server, count):
-    until(lambda: (server.folder / "workers.log").read_text().count("worker ready") == count)
+    eventually(lambda: (server.folder / "workers.log").read_text().count("worker ready") == count)
 
 
 def freeze(server, worker):
@@ -36,7 +36,7 @@ def pair(start_server, start_worker):
     workers = [start_worker(server), start_worker(server)]
     await_workers(server, 2)
     job = submit(server, slow(server))
-    busy = until(lambda: [worker for worker in workers if job_processes(worker.process.pid)])[0]
+    busy = eventually(lambda: [worker for worker in workers if job_processes(worker.process.pid)])[0]
     only_job_process(busy).suspend()
     return server, job, busy, next(worker for worker in workers if worker is not busy)
 
@@ -56,8 +56,8 @@ def test_a_worker_that_freezes_and_returns_publishes_nothing_twice_and_works_on(
     assert done["attempt"] == 2
 
     frozen.signal(signal.SIGCONT)
-    until(lambda: "job dropped" in (server.folder / "workers.log").read_text())
-    until(lambda: not is_alive(process))
+    eventually(lambda: "job dropped" in (server.folder / "workers.log").read_text())
+    eventually(lambda: not is_alive(process))
     assert (assert_finished_once(server, job), log_of(server, job)) == (done, log)
 
     other.process.terminate()
@@ -91,7 +91,7 @@ def test_machines_share_nothing_but_postgres_and_s3(postgres, s3, start_server, 
     await_workers(first, 2)
 
     jobs = [submit(second, slow(first)), submit(first, slow(second))]
-    until(lambda: all(job_processes(worker.process.pid) for worker in workers))
+    eventually(lambda: all(job_processes(worker.process.pid) for worker in workers))
     jobs += [submit(second, request := quick(first)) for _ in range(4)]
     for job in jobs:
         assert assert_finished_once(first, job)["attempt"] == 1
@@ -101,5 +101,7 @@ def test_machines_share_nothing_but_postgres_and_s3(postgres, s3, start_server, 
     assert first.http.get(scored["result"]).text.count("\n") == 3
     assert second.predict(model, [{"state": "A"}])["values"] == pytest.approx([0.9])
     first.call("DELETE", f"/models/{model}")
-    until(lambda: second.http.post(f"/v1/models/{model}/predict", json={"states": [{"state": "A"}]}).status_code == 404)
+    eventually(
+        lambda: second.http.post(f"/v1/models/{model}/predict", json={"states": [{"state": "A"}]}).status_code == 404
+    )
     assert not list(first.data_dir.glob("files/*"))

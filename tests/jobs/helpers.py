@@ -1,14 +1,11 @@
 """Jobs of a chosen length, and ways to catch them at work."""
 
-import time
-
 from benchmarks.workers import job_processes
-
-# V(B) = 1, and V(A) = gamma.
-CHAIN = "state,reward,next_state,terminal\nA,0,B,false\nB,1,B,true\n"
+from tests.service.helpers import CHAIN, eventually
 
 
 def quick(server, **more):
+    """A chain in which V(B) = 1 and V(A) = 0.9."""
     return {"dataset": server.upload("chain.csv", CHAIN)["id"], "gamma": 0.9, **more}
 
 
@@ -38,15 +35,6 @@ def models_of(server, job):
     return [model["id"] for model in server.call("GET", "/models?limit=100")["data"] if model["job"] == job["id"]]
 
 
-def until(probe, patience=60):
-    """The first true value of `probe()`."""
-    deadline = time.monotonic() + patience
-    while not (value := probe()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.01)
-    return value
-
-
 def at_work(server, job, attempt=1):
     """Wait until this attempt at the job has logged an iteration."""
 
@@ -54,12 +42,12 @@ def at_work(server, job, attempt=1):
         now = reread(server, job)
         return (now["status"], now["attempt"]) == ("running", attempt) and now["progress"]["iteration"]
 
-    until(has_logged)
+    eventually(has_logged)
 
 
 def only_job_process(owner):
     """The process of the one job that a server or worker runs."""
-    return until(lambda: len(found := job_processes(owner.process.pid)) == 1 and found[0])
+    return eventually(lambda: len(found := job_processes(owner.process.pid)) == 1 and found[0])
 
 
 def assert_finished_once(server, job):

@@ -3,7 +3,7 @@ from contextlib import closing
 
 from kbb import threads
 from service.worker.child import Child, Returned
-from tests.jobs.helpers import until
+from tests.service.helpers import eventually
 
 
 def report_budget_until_it_changes(report):
@@ -15,6 +15,6 @@ def report_budget_until_it_changes(report):
 
 def test_a_running_task_follows_its_thread_budget():
     with closing(Child(report_budget_until_it_changes, threads=7)) as child:
-        assert until(lambda: child.receive(1)) == 7
+        assert eventually(lambda: child.receive(1)) == 7
         child.set_threads(3)
-        assert until(lambda: child.receive(1)) == Returned(3)
+        assert eventually(lambda: child.receive(1)) == Returned(3)

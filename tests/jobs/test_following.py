@@ -4,8 +4,8 @@ from xml.etree import ElementTree
 import pytest
 
 from benchmarks.workers import is_alive
-from tests.jobs.helpers import at_work, endless, log_of, only_job_process, quick, reread, slow, submit, until
-from tests.service.helpers import problem
+from tests.jobs.helpers import at_work, endless, log_of, only_job_process, quick, reread, slow, submit
+from tests.service.helpers import eventually, problem
 
 
 def events(server, job, **headers):
@@ -54,7 +54,7 @@ def test_cancelling_frees_the_cpu_ends_the_events_and_keeps_the_log(server):
     process = only_job_process(server)
 
     cancelled = server.call("POST", f"/jobs/{job['id']}/cancel")
-    until(lambda: not is_alive(process))
+    eventually(lambda: not is_alive(process))
     assert list(stream)[-1] == ("status", cancelled)
     assert (cancelled["status"], cancelled["model"]) == ("cancelled", None)
     assert server.call("POST", f"/jobs/{job['id']}/cancel") == cancelled
@@ -71,7 +71,7 @@ def test_deleting_a_running_job_stops_it(server):
     at_work(server, job)
     process = only_job_process(server)
     server.call("DELETE", f"/jobs/{job['id']}")
-    until(lambda: not is_alive(process))
+    eventually(lambda: not is_alive(process))
     for path in ("", "/iterations", "/events", "/plot", "/result"):
         problem(server.http.get(f"/v1/jobs/{job['id']}{path}"), 404)
 

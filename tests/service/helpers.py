@@ -32,11 +32,13 @@ def problem(response, status):
     return response.json()["detail"]
 
 
-def eventually(condition, patience=30):
+def eventually(condition, patience=60):
+    """The first true value of `condition()`."""
     deadline = time.monotonic() + patience
-    while not condition():
+    while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.02)
+        time.sleep(0.01)
+    return value
 
 
 def scratch_files(server):
