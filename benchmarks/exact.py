@@ -124,9 +124,7 @@ def compare_all():
         for gamma in GAMMAS:
             ratios.append(compare(f"{name}, uniform policy", chain, earned[None], gamma))
             ratios.append(compare(f"{name}, optimal policy", problem.moves, problem.reward, gamma))
-    print(
-        f"\nTimes faster than QuantEcon's best method: {statistics.geometric_mean(ratios):.1f} on the geometric mean."
-    )
+    print(f"\nGeometric mean: {statistics.geometric_mean(ratios):.1f} times as fast as the best of the three.")
 
 
 def solve_large(make, gamma, policy):
@@ -140,7 +138,11 @@ def solve_large(make, gamma, policy):
 def a_million_states():
     print("| A million states | gamma | Seconds | Error bound | Peak memory (GB) |\n" + "| --- " * 5 + "|")
     random, grid = partial(random_mdp, 1_000_000), partial(slippery_grid, 1000)
-    cases = [("random", random, 0.9999, "optimal"), ("grid", grid, 0.99, "optimal"), ("grid", grid, 0.9999, "uniform")]
+    cases = [
+        ("random", random, 0.9999, "optimal"),
+        ("grid", grid, 0.9999, "optimal"),
+        ("grid", grid, 0.9999, "uniform"),
+    ]
     for name, make, gamma, policy in cases:
         with multiprocessing.get_context("spawn").Pool(1) as fresh:
             seconds, bound, peak = fresh.apply(solve_large, (make, gamma, policy))

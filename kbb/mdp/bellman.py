@@ -71,9 +71,9 @@ class Bellman:
         q += self.reward
         return q
 
-    def follow(self, actions: Ints) -> tuple[csr_array, Floats]:
-        """The discounted chain and the rewards of taking `actions`, (S,)."""
-        rows = actions * self.size + np.arange(self.size)
+    def follow(self, actions: Ints, states: Ints | None = None) -> tuple[csr_array, Floats]:
+        """The discounted chain and the rewards of taking `actions`, (S,): all their rows, or those of `states`."""
+        rows = actions * self.size + np.arange(self.size) if states is None else actions[states] * self.size + states
         chain = self.moves[rows]
         chain.data *= self.gamma
         return chain, self.reward.ravel()[rows]

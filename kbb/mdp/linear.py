@@ -26,6 +26,8 @@ from kbb.mdp.graph import LEAK, entry_rows, row_sums
 EPSILON = float(np.finfo(float).eps)
 SMALL = 400  # states up to which factorising beats iterating, however dense the chain
 SLOW = 0.999  # from this discount on, a chain with the cuts of a grid is factorised without trying BiCGSTAB
+LARGE = 300_000  # states from which factors are kept in float32 to save memory; repeated corrections restore the rest
+WELL_CONDITIONED = 0.99999  # the largest discount at which those corrections converge quickly
 WIDEST_CUT = 3000  # states in a cut, which the factors hold as a dense block
 
 # From a residual and the size to bring it to, a correction to the values.
@@ -91,17 +93,16 @@ class System:
 
     def _sweeps(self, residual: Floats, goal: float) -> Floats:
         """The series of P^k residual, for as long as its terms shrink quickly."""
-        total, term, before = np.zeros(self.size), residual, np.inf
+        total, term, sizes = np.zeros(self.size), residual, [np.inf] * 3
         while True:
             low, high = term.min(), term.max()
             middle = (low + high) / 2 if self.uniform else 0.0
             size = max(high - middle, middle - low)
-            if size <= 0.9 * goal or not size < 0.6 * before:
+            if size <= 0.9 * goal or not size < 0.6 * sizes[-3]:
                 return total + middle / (1 - self.contraction) if self.uniform else total
-            before = size
-            for _ in range(3):
-                total += term
-                term = self.chain @ term
+            sizes.append(size)
+            total += term
+            term = self.chain @ term
 
     def _bicgstab(self, residual: Floats, goal: float) -> Floats:
         scale = largest(residual)
@@ -120,8 +121,15 @@ class System:
         """A solve by sparse LU, or None where the factors would fill in."""
         if self.size > WIDEST_CUT and self._widest_cut > WIDEST_CUT:
             return None
-        solve = _factorise(self._matrix, "MMD_AT_PLUS_A")
-        return lambda residual, _goal: solve(residual)
+        single = self.size > LARGE and self.contraction <= WELL_CONDITIONED
+        precision = np.float32 if single else np.float64
+        solve = _factorise(self._matrix.astype(precision, copy=False), "MMD_AT_PLUS_A")
+
+        def correct(residual: Floats, _goal: float) -> Floats:
+            scale = largest(residual)
+            return scale * solve((residual / scale).astype(precision)).astype(float)
+
+        return correct
 
     @cached_property
     def _widest_cut(self) -> int:

@@ -26,7 +26,6 @@ def fit(task: Task[V], question: Question, on_iteration: OnIteration) -> tuple[R
     log = _log(task, task.solve(DEFAULT.tolerance, DEFAULT.rounds).values, on_iteration)
     result, findings = study(
         task.sample(question.options.samples, rng),
-        question.method,
         question.options,
         optimal=isinstance(question.policy, OptimalPolicy) and bool(encoding.actions),
         columns=encoding.names,

@@ -17,6 +17,7 @@ from kbb.mdp.linear import largest
 CHECKS = 8  # of whether the values have settled
 SWEEPS = 3  # before each check
 BLOCKS = 24
+PATCHED = 0.05  # the share of states that may switch before the policy's chain is copied out again
 
 
 class PolicySweeps:
@@ -28,13 +29,18 @@ class PolicySweeps:
         self.problem = problem
         # Where nothing ends, a constant added to the values only shrinks by gamma, so that part is solved for at once.
         self.shifts = not problem.undiscounted and not problem.ends.any()
+        self.followed = np.full(problem.size, -1)
 
     def sweep(self, actions: Ints, values: Floats, goal: float) -> Floats:
-        chain, reward = self.problem.follow(actions)
+        switched = np.flatnonzero(actions != self.followed)
+        if len(switched) > PATCHED * len(actions):
+            self.followed, (self.chain, self.reward), switched = actions, self.problem.follow(actions), switched[:0]
+        patch, patch_reward = self.problem.follow(actions, switched)
         for _ in range(CHECKS):
             for _ in range(SWEEPS):
-                before, values = values, chain @ values
-                values += reward
+                before, values = values, self.chain @ values
+                values += self.reward
+                values[switched] = patch @ before + patch_reward
             change = values - before
             middle = (change.min() + change.max()) / 2 if self.shifts else 0.0
             if largest(change - middle) <= goal:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.sparse import block_array, csr_array, diags_array, eye_array
 
+from kbb.mdp import linear
 from kbb.mdp.chain import EndlessReward, discounted_visits, evaluate_chain
 
 
@@ -49,6 +50,14 @@ def test_a_long_path_out_of_a_random_graph_needs_no_factors():
     chain = block_array([[0.5 * random_chain(size, 5, rng), 0.5 * eye_array(size)], [None, path]], format="csr")
     values, bound = evaluate_chain(chain, np.ones(2 * size), 1e-5)
     assert np.abs(values[size:] - np.arange(size, 0, -1)).max() <= bound <= 1e-5
+
+
+def test_single_precision_factors_still_give_double_precision(monkeypatch):
+    monkeypatch.setattr(linear, "LARGE", 0)
+    chain = 0.9999 * diags_array([0.5, 0.5], offsets=[-1, 1], shape=(600, 600), format="csr")
+    reward = np.random.default_rng(0).random(600)
+    values, bound = evaluate_chain(chain, reward, 1e-6)
+    assert np.abs(values - dense_solution(chain, reward)).max() <= bound <= 1e-6
 
 
 def test_cycles_without_reward_are_worth_nothing():
