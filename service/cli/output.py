@@ -1,10 +1,11 @@
-"""Writing a table where the user asked for it."""
+"""Writing results where the user asked for it."""
 
 from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,19 +26,25 @@ def table_format(path: Path | None) -> OutputFormat:
     return FORMATS[suffix]
 
 
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft that takes the place of `path` only once it is whole, so that a failure loses no earlier file."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
 def write(batches: Iterable[pa.RecordBatch], path: Path | None) -> int:
-    """Write to a file, which appears whole or not at all, or as CSV to standard output. Returns the rows."""
+    """Write to a file, or as CSV to standard output. Returns the rows."""
     from kbb.tables import write_table
 
     if path is None:
         return write_table(batches, sys.stdout.buffer, "csv")
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        rows = write_table(batches, draft, table_format(path))
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-    return rows
+    with replacing(path) as draft:
+        return write_table(batches, draft, table_format(path))
 
 
 def print_json_rows(batches: Iterable[pa.RecordBatch]) -> None:

@@ -11,6 +11,8 @@ from typing import Any
 import click
 import httpx
 
+from service.cli.output import replacing
+
 Json = dict[str, Any]
 
 
@@ -45,7 +47,7 @@ class Remote:
             return self.call("POST", path, data=fields, files={"file": (file.name, content)})
 
     def download(self, path: str, file: Path) -> None:
-        with self._request("GET", path) as response, file.open("wb") as content:
+        with self._request("GET", path) as response, replacing(file) as draft, draft.open("wb") as content:
             content.writelines(response.iter_bytes())
 
     @contextmanager

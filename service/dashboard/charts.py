@@ -17,6 +17,7 @@ from kbb.profiles import Profile
 from kbb.report import Calibration
 
 MOST_POINTS = 400
+SCALES = ((1e9, "B"), (1e6, "M"), (1e3, "k"))
 
 
 @dataclass(frozen=True)
@@ -41,11 +42,22 @@ class Axis:
 
     @property
     def marks(self) -> list[tuple[float, str]]:
-        unit, suffix = next((scale for scale in _SCALES if self.ticks[1] - self.ticks[0] >= scale[0]), (1, ""))
+        unit, suffix = next((scale for scale in SCALES if self.ticks[1] - self.ticks[0] >= scale[0]), (1, ""))
         return [(self.place(tick), f"{tick / unit:,.7g}{suffix}" if tick else "0") for tick in self.ticks]
 
 
-_SCALES = ((1e9, "B"), (1e6, "M"), (1e3, "k"))
+class LogAxis(Axis):
+    """For an error that falls by orders of magnitude. It ends on powers of ten."""
+
+    def __init__(self, label: str, values: Sequence[float]) -> None:
+        super().__init__(label, [math.log10(value) for value in values], whole=True)
+
+    def place(self, value: float) -> float:
+        return super().place(math.log10(value))
+
+    @property
+    def marks(self) -> list[tuple[float, str]]:
+        return [(self.place(10.0**power), f"{10.0**power:g}") for power in self.ticks]
 
 
 @dataclass(frozen=True)
@@ -56,9 +68,10 @@ class Chart:
     diagonal: bool = False
 
 
-def _chart(across: str, up: str, series: list[Series]) -> Chart:
+def _chart(across: str, up: str, series: list[Series], is_error: bool = False) -> Chart:
     xs, ys = ([point[side] for line in series for point in line.points] for side in (0, 1))
-    return Chart(Axis(across, xs, whole=all(float(x).is_integer() for x in xs)), Axis(up, ys), series)
+    scale = LogAxis if is_error and 1e-100 < 50 * min(ys) < max(ys) < 1e100 else Axis
+    return Chart(Axis(across, xs, whole=all(float(x).is_integer() for x in xs)), scale(up, ys), series)
 
 
 def convergence(histories: Histories) -> list[Chart]:
@@ -71,7 +84,7 @@ def convergence(histories: Histories) -> list[Chart]:
             values = ((row.iteration, getattr(row, measure)) for row in thinned)
             series.append(Series([(x, y) for x, y in values if y is not None and math.isfinite(y)]))
         if any(line.points for line in series):
-            charts.append(_chart("Iteration", label, series))
+            charts.append(_chart("Iteration", label, series, is_error=measure != "policy_value"))
     return charts
 
 

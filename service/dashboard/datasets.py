@@ -14,7 +14,7 @@ from service import resources
 from service.context import Context
 from service.dashboard.curl import curl
 from service.dashboard.pages import Form, go_to, page_router, render
-from service.dashboard.question import job_request, request_body
+from service.dashboard.question import beyond_the_form, job_request, request_body
 from service.datasets.routes import create_dataset
 from service.datasets.service import Dataset, show, table_info
 from service.datasets.tables import DatasetRow
@@ -55,7 +55,8 @@ def dataset_page(id: str, session: SessionDep, like: str | None = None) -> Respo
     dataset = show(DatasetRow.get(session, id))
     earlier = store.request_of(JobRow.get(session, like)) if like else None
     question = earlier if isinstance(earlier, JobRequest) else _suggested(dataset)
-    return render("dataset.html", dataset=dataset, question=question, as_list=as_list)
+    left_out = beyond_the_form(question, dataset.roles)
+    return render("dataset.html", dataset=dataset, question=question, left_out=left_out, as_list=as_list)
 
 
 def _suggested(dataset: Dataset) -> Question:

@@ -10,6 +10,7 @@ from typing import Any
 from starlette.datastructures import QueryParams
 
 from kbb.errors import InputError
+from kbb.question import Columns, Question
 from service.jobs.schemas import JobRequest
 
 NO_COLUMN = "none"  # an empty choice leaves the role to the columns' names
@@ -29,8 +30,7 @@ def job_request(form: QueryParams, dataset: str, names: list[str]) -> JobRequest
     columns |= {role: name for role in ONE_COLUMN for name in chosen(role)}
     _require(columns["state"], "Tick the columns that the value depends on.")
     _require(columns.get("reward"), "Choose the column of what each step earned.")
-    if categorical := [name for name in chosen("categorical") if name in columns["state"]]:
-        columns["categorical"] = categorical
+    columns["categorical"] = [name for name in chosen("categorical") if name in columns["state"]]
     columns |= {field: form[field] for field in ("reward_on", "terminal_row") if form.get(field)}
     columns |= {field: _listed(form[field]) for field in ("next_state", "terminal_states") if form.get(field)}
 
@@ -44,7 +44,7 @@ def _listed(text: str) -> list[str]:
 
 
 def _policy(form: QueryParams, column: list[str]) -> dict[str, str]:
-    kind = form.get("policy", "logged")
+    kind = _require(form.get("policy"), "Choose a policy.")
     if kind == "constant":
         return {"kind": kind, "action": _require(form.get("policy_action"), "Type the action that is always taken.")}
     if kind == "columns":
@@ -57,6 +57,18 @@ def _require(answer: Any, prompt: str) -> Any:
     if not answer:
         raise InputError("unanswered", prompt)
     return answer
+
+
+def beyond_the_form(question: Question, suggested: Columns) -> list[str]:
+    """The parts of an earlier question that the form has no field for, and that asking again would lose."""
+    columns = question.columns
+    parts = {
+        "`options`": question.options.model_dump(exclude_defaults=True),
+        "`columns.allowed`": columns.allowed,
+        "`columns.continuous_action`": columns.continuous_action,
+        "a vector of actions": isinstance(columns.action, list) and columns.action not in ([], suggested.action),
+    }
+    return [name for name, is_set in parts.items() if is_set]
 
 
 def request_body(request: JobRequest) -> dict[str, Any]:

@@ -46,6 +46,13 @@ def number(value: float | None) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
+def cell(value: object) -> object:
+    """A preview's cell, without a fraction's last digits."""
+    if isinstance(value, float):
+        return f"{value:.7g}" if abs(value) < 1e5 else value
+    return "" if value is None else value
+
+
 def counted(count: float, noun: str) -> str:
     return f"{count:,.0f} {noun}{'' if round(count) == 1 else 's'}"
 
@@ -68,6 +75,7 @@ def prose(message: str) -> Markup:
 
 FILTERS = {
     "ago": ago,
+    "cell": cell,
     "counted": counted,
     "figures": figures,
     "number": number,

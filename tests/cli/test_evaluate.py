@@ -1,9 +1,11 @@
 import json
 import os
 import pty
+import signal
 import socket
 import subprocess
 import termios
+import time
 from pathlib import Path
 from typing import get_args
 
@@ -109,6 +111,19 @@ def test_an_error_is_one_line(either, line, code, named):
     assert named in message
     assert not result.stdout
     assert Path("log.csv").read_text() == LOG
+
+
+def test_ctrl_c_cancels_the_job(kbb, server):
+    mdp = server.call("POST", "/mdps", json={"kind": "lqr"})["id"]
+    line = f"evaluate {mdp} --gamma 0.99 --method fvi --option textbook=true --option rounds=1000 --server {server.url}"
+    with subprocess.Popen([KBB, *line.split()], env=environment(KBB_TOKEN=server.token)) as command:
+        started = []
+        while not started and command.poll() is None:
+            time.sleep(0.1)
+            jobs = server.call("GET", "/jobs")["data"]
+            started = [job for job in jobs if job["request"].get("mdp") == mdp and job["progress"]["iteration"]]
+        command.send_signal(signal.SIGINT)
+    assert server.call("GET", f"/jobs/{started[0]['id']}")["status"] == "cancelled"
 
 
 def test_a_server_that_cannot_be_used_is_named(kbb, server):

@@ -69,6 +69,12 @@ def test_the_form_starts_from_an_earlier_question(user, job):
     page = user.get(f"/datasets/{job['request']['dataset']}", params={"like": job["id"]}).text
     assert 'name="gamma" value="0.5"' in page
     assert re.findall(r'<option value="\d" selected>(\w+)', page) == ["earned", "who", "over", "move"]
+    assert "leaves out" not in page
+
+
+def test_the_form_says_what_it_cannot_repeat(server, user, job):
+    tuned = server.run(**job["request"] | {"options": {"rounds": 3}})
+    assert "also set <code>options" in user.get(f"/datasets/{job['request']['dataset']}?like={tuned['id']}").text
 
 
 def test_pages_outlive_what_they_refer_to(user, job):
