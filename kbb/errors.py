@@ -9,6 +9,10 @@ class InputError(ValueError):
         self.code = code
         self.detail = detail
 
+    def __reduce__(self) -> tuple[type, tuple[str, str]]:
+        """So that the error can cross from a helper process."""
+        return type(self), (self.code, self.detail)
+
 
 class LimitError(InputError):
     """Input that is larger than a configured limit allows."""

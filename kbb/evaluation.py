@@ -58,7 +58,6 @@ def run(
     question, encoding = prepared.question, prepared.encoding
     result, findings = study(
         prepared.transitions,
-        question.method,
         question.options,
         optimal=isinstance(question.policy, OptimalPolicy),
         columns=encoding.names,

@@ -5,10 +5,13 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from kbb.arrays import Flags, Floats, Ints
 from kbb.report import Iteration, StopReason
+
+if TYPE_CHECKING:
+    from kbb.trust.intervals import Estimate
 
 
 class ValueFunction(Protocol):
@@ -80,5 +83,7 @@ class Result:
     slack: float = 0.0  # a standard error for what the data cannot show, such as values where the log is thin
     error_bound: float | None = None  # the most by which any state's value is off
     chooser: Chooser | None = None  # the policy, where the solver searched for the best one
+    trials: list[Estimate] = field(default_factory=list)  # such a policy's value on episodes that did not choose it
+    clocks: list[int] = field(default_factory=list)  # columns taken not to matter beyond the log's edge
     warnings: list[str] = field(default_factory=list)
     settings: dict[str, float] = field(default_factory=dict)  # what was chosen from the data, such as the ridge

@@ -10,7 +10,7 @@ import numpy as np
 
 from kbb.arrays import Floats
 from kbb.errors import InputError
-from kbb.options import FviOptions, LstdOptions, Method, Options
+from kbb.options import FviOptions, LstdOptions, Options
 from kbb.report import Findings
 from kbb.result import Log, Result
 from kbb.solvers import fitted
@@ -21,7 +21,7 @@ from kbb.transitions import Transitions
 from kbb.trust.bounds import check_bounds
 from kbb.trust.calibration import calibrate
 from kbb.trust.cross_checks import cross_check_warnings, cross_checks
-from kbb.trust.crossfit import Solver, cross_fit, following
+from kbb.trust.crossfit import Solver, cross_fit, following, pooled
 from kbb.trust.importance import importance
 from kbb.trust.intervals import Estimate, policy_estimate
 from kbb.trust.overlap import overlap, overlap_warnings
@@ -31,7 +31,6 @@ FEW_TRANSITIONS = 30
 
 def study(
     data: Transitions,
-    method: Method,
     options: Options,
     *,
     optimal: bool,
@@ -77,6 +76,7 @@ def study(
         findings.overlap = overlap(result)
         logged = data.as_logged() if logged is None else logged
         _compare(logged, estimate, solver_for(logged, served=False), findings)
+    findings.warnings += _edge_warnings(data, result, columns, isinstance(solver, FiniteSolver))
     findings.warnings += _warnings(findings, len(data), optimal)
     return replace(result, estimate=estimate.value), findings
 
@@ -104,8 +104,8 @@ def _unbiased(data: Transitions, own: Estimate, result: Result, solver: Solver, 
     if noiseless and not result.slack:
         return own
     with suppress(InputError):
-        if not noiseless and (estimate := cross_fit(data, solver, own.value)):
-            return estimate
+        if not noiseless and (trials := result.trials or cross_fit(data, solver)):
+            return pooled(trials[0], trials[1], own.value)
     findings.warnings.append(
         "Half of this log is too little to test the best policy on episodes that did not choose it. Its value comes "
         "from the same rows, so it is too high if they were lucky."
@@ -124,6 +124,24 @@ def _compare(logged: Transitions, estimate: Estimate, solver: Solver, findings: 
     findings.logged_value = baseline.interval()
     findings.lift = (estimate - baseline).interval()
     findings.calibration = calibrate(logged, result)
+
+
+def _edge_warnings(data: Transitions, result: Result, columns: list[str], finite: bool) -> list[str]:
+    warnings = [
+        f"{columns[column]!r} moves one way and runs past the end of the log. Values assume that it stops mattering "
+        "from its last tenth of rows on."
+        for column in result.clocks
+    ]
+    if data.unmatched is not None:
+        cause = (
+            f"In the log's last period {data.unmatched.sum():,} episodes end, and those that go on have no next state"
+        )
+        warnings.append(
+            f"{cause}, so the empirical chain overstates the rate of endings. Make that period's rows all non-terminal."
+            if finite
+            else f"{cause}. Those endings were given no weight, as they would overstate the rate of endings."
+        )
+    return warnings
 
 
 def _warnings(findings: Findings, transitions: int, optimal: bool) -> list[str]:

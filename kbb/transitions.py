@@ -41,6 +41,7 @@ class Transitions:
     target: Floats | None = None  # (m, n_actions) the probabilities of the policy to evaluate
     allowed: Flags | None = None  # (m, n_actions)
     propensity: Floats | None = None  # (n,) the logging policy's probability of `action`
+    unmatched: Flags | None = None  # (n,) endings in the log's last period, whose survivors have no next state
 
     def __len__(self) -> int:
         return len(self.reward)
@@ -106,4 +107,5 @@ class Transitions:
             target=None if self.target is None else self.target[used],
             allowed=None if self.allowed is None else self.allowed[used],
             propensity=None if self.propensity is None else self.propensity[keep],
+            unmatched=None if self.unmatched is None else self.unmatched[keep],
         )

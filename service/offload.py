@@ -6,7 +6,6 @@ a reader or exhausts memory would take the API with it.
 
 from __future__ import annotations
 
-import copyreg
 import importlib
 import math
 import traceback
@@ -24,9 +23,6 @@ from service.settings import Settings
 T = TypeVar("T")
 
 _UNLIMITED = CapacityLimiter(math.inf)
-
-for refusal in (InputError, LimitError):
-    copyreg.pickle(refusal, lambda error: (type(error), (error.code, error.detail)))
 
 
 async def offload(settings: Settings, function: Callable[..., T], *arguments: Any) -> T:

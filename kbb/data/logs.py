@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from kbb.arrays import Flags, Floats, Ints
@@ -22,6 +24,7 @@ from kbb.question import Columns
 from kbb.sources import Rows, refuse_any
 from kbb.tables import Table
 
+MANY_CUT_OFFS = 20
 GAP = 1.5  # times the usual step, which leaves room for months of unequal length
 
 
@@ -61,7 +64,22 @@ def log_steps(table: Table, columns: Columns, notes: Notes) -> Steps:
     _check_spare_rewards(Rows(table, rows), opens, over[rows], rewards[rows], columns, notes)
     _note_gaps(table, columns, rows, opens, notes)
     has_episodes = bool(columns.episode) or bool(closes.any())
-    return _link(Rows(table, rows), opens, terminal[rows], over[rows], columns, has_episodes, notes)
+    steps = _link(Rows(table, rows), opens, terminal[rows], over[rows], columns, has_episodes, notes)
+    if steps.cut_offs < MANY_CUT_OFFS or columns.terminal_row == "own_row":
+        return steps
+    return replace(steps, unmatched=_unmatched_endings(steps, rows, opens, rewards, columns))
+
+
+def _unmatched_endings(steps: Steps, rows: Ints, opens: Flags, rewards: Floats, columns: Columns) -> Flags | None:
+    """The endings in the log's last period, if that period's survivors were recorded too but give no transitions."""
+    table = steps.states.table
+    times = np.full(table.rows, -np.inf)
+    place = np.arange(len(rows))
+    times[rows] = table.times(columns.time)[rows] if columns.time else place - np.maximum.accumulate(place * opens)
+    last = times == times.max()
+    unmatched = last[steps.leaving.rows] & steps.ended
+    survivors = np.count_nonzero(last & ~np.isnan(rewards)) - unmatched.sum()
+    return unmatched if unmatched.any() and survivors >= MANY_CUT_OFFS else None
 
 
 def _link(

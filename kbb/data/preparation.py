@@ -169,6 +169,7 @@ def _transitions(
         start=steps.start[counted],
         start_weight=start_weight[counted] / start_weight.sum(),
         start_row=steps.start_row[counted],
+        unmatched=steps.unmatched,
     )
 
 

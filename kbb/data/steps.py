@@ -50,6 +50,7 @@ class Steps:
     reward_rows: Ints  # (n,) the row of the table that holds each reward
     episodes: int
     cut_offs: int
+    unmatched: Flags | None = None
 
     @property
     def leaving(self) -> Rows:

@@ -45,8 +45,8 @@ class Inputs:
         return np.append(self.numeric, self.flagged)
 
 
-def choose_inputs(states: Floats, levels: Ints, columns: Ints) -> Inputs:
-    """Inputs for those of `columns` that vary in `states`."""
+def choose_inputs(states: Floats, levels: Ints, columns: Ints, limits: Floats) -> Inputs:
+    """Inputs for those of `columns` that vary in `states`. None is extrapolated beyond its `limits`, (2, d)."""
     numeric, moments, flagged, level = [], [], [], []
     for column in columns:
         values = states[:, column]
@@ -64,5 +64,5 @@ def choose_inputs(states: Floats, levels: Ints, columns: Ints) -> Inputs:
         level += codes
     centre, scale, least, most = np.array(moments, np.float32).reshape(-1, 4).T
     margin = MARGIN * (most - least)
-    low, high = (least - margin - centre) / scale, (most + margin - centre) / scale
+    low, high = (np.clip([least - margin, most + margin], *limits[:, numeric]) - centre) / scale
     return Inputs(np.array(numeric, int), centre, scale, low, high, np.array(flagged, int), np.array(level, np.float32))

@@ -9,8 +9,8 @@ import numpy as np
 from kbb.arrays import Flags, Floats, Ints
 from kbb.learners.trees import Trees
 from kbb.parts import part
-from kbb.solvers.values import Expansion, LinearValue, TreeValue
-from kbb.threads import chunks
+from kbb.solvers.values import Expansion
+from kbb.threads import chunks, in_parallel
 
 RARE = 0.03  # of a uniform policy's probability: the log hardly tries such an action
 CAUTION = 0.5  # standard errors by which an action must beat the logged choice
@@ -32,21 +32,24 @@ class Behaviour:
 @part("greedy")
 @dataclass(frozen=True)
 class Greedy:
-    """The best action by `value`; with a `behaviour`, the cautious one. `errors` is as in `LinearValue`."""
+    """The action with the best score; with a `behaviour`, the cautious choice.
 
-    value: LinearValue | TreeValue
-    errors: Expansion
+    The first function in `scores` is Q, unless `trees` gives that. The squares of the rest add up to its variance.
+    """
+
+    scores: Expansion
     behaviour: Behaviour | None
+    trees: Trees | None = None
 
     def choose(self, states: Floats, allowed: Flags | None) -> Ints:
-        chosen = np.empty(len(states), int)
-        for rows in chunks(len(states)):
-            some, mask = states[rows], None if allowed is None else allowed[rows]
-            q = self.value.mean(some)[:, :, 0] if isinstance(self.value, LinearValue) else self.value.q(some)
+        def some(rows: slice) -> Ints:
+            scores, mask = self.scores(states[rows]), None if allowed is None else allowed[rows]
+            q = (self.trees.q(states[rows], scores.shape[1]) if self.trees else scores)[:, :, 0]
             if self.behaviour:
-                q = q - hesitation(self.behaviour(some), self.errors(some), mask)
-            chosen[rows] = best_allowed(q, mask)
-        return chosen
+                q = q - hesitation(self.behaviour(states[rows]), scores[:, :, 1:], mask)
+            return best_allowed(q, mask)
+
+        return np.concatenate(in_parallel(some, chunks(max(len(states), 1))))
 
 
 def is_rare(logged: Floats) -> Flags:

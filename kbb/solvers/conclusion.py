@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from kbb.arrays import Floats
@@ -17,22 +19,13 @@ BIAS_DRAWS = 16
 
 
 def conclude(fit: Fit, stop_reason: StopReason, log: Log, rng: np.random.Generator) -> Result:
-    data, basis = fit.sample.data, fit.design.basis
-    value = linear_value(fit, error_draws(fit, rng))
-    starts = fit.mean_basis(data.start, data.start_weight)
-    visits = fit.visits(starts)
-    shrunk = starts - fit.whole.transposed(starts) @ fit.system.whole[0]
-    unbalanced = (visits * fit.td_errors) @ (1 / np.broadcast_to(fit.sample.balance, len(data)) - 1)
-    return Result(
-        value=value,
+    basis = fit.design.basis
+    return replace(
+        outcome(fit, fit.held_out_errors),
+        value=linear_value(fit, error_draws(fit, rng)),
         stop_reason=stop_reason,
         history=log.rows,
-        estimate=policy_value(data, fit.q.clip(*value.bounds)),
-        q=fit.q,
-        visits=visits,
-        influence=visits * fit.held_out_errors,
         held_out=_held_out(fit),
-        slack=float(np.hypot(np.linalg.norm(shrunk * _prior_spread(fit)), unbalanced / 2)),
         settings={
             "features": len(basis.smooth.centres),
             "learned_functions": len(basis.learned),
@@ -43,17 +36,37 @@ def conclude(fit: Fit, stop_reason: StopReason, log: Log, rng: np.random.Generat
     )
 
 
+def outcome(fit: Fit, td_errors: Floats) -> Result:
+    """The policy's value and its errors. The slack is what the ridge may hide, and what balancing moved."""
+    data, value = fit.sample.data, linear_value(fit)
+    starts = fit.mean_basis(data.start, data.start_weight)
+    visits = fit.visits(starts)
+    shrunk = starts - fit.whole.transposed(starts) @ fit.system.whole[0]
+    moved = np.sum(visits * fit.td_errors * (1 / fit.sample.balance - 1))
+    return Result(
+        value=value,
+        stop_reason="solved",
+        history=[],
+        estimate=policy_value(data, fit.q.clip(*value.bounds)),
+        q=fit.q,
+        visits=visits,
+        influence=visits * td_errors,
+        slack=float(np.hypot(np.linalg.norm(shrunk * _prior_spread(fit)), moved / 2)),
+    )
+
+
 def record(log: Log, fit: Fit) -> None:
     data = fit.sample.data
     residual = float(np.sqrt(np.average(fit.td_errors**2, weights=data.weight)))
-    log.record(lambda: linear_value(fit, np.zeros((len(fit.theta), 1))), len(data), residual, policy_value(data, fit.q))
+    log.record(lambda: linear_value(fit), len(data), residual, policy_value(data, fit.q))
 
 
 def policy_value(data: Transitions, q: Floats) -> float:
     return float(data.start_weight @ data.expect(q)[data.start])
 
 
-def linear_value(fit: Fit, errors: Floats) -> LinearValue:
+def linear_value(fit: Fit, errors: Floats | None = None) -> LinearValue:
+    errors = np.zeros((len(fit.theta), 1)) if errors is None else errors
     basis, bounds = fit.design.basis, np.array(possible_values(fit.sample.data)[:2])
     return LinearValue(basis.expansion(fit.theta[:, None]), basis.expansion(errors), bounds)
 

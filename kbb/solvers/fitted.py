@@ -10,6 +10,7 @@ from kbb.arrays import Floats
 from kbb.options import FviOptions, LstdOptions
 from kbb.result import Log, Result
 from kbb.solvers.choosers import Greedy, best_allowed, hesitation
+from kbb.solvers.containment import contained
 from kbb.solvers.fvi import iterate, tree_result
 from kbb.solvers.improvement import PolicyIteration
 from kbb.solvers.run import Run
@@ -22,12 +23,12 @@ def solve(data: Transitions, options: LstdOptions | FviOptions, rng: np.random.G
     """Evaluate the policy that `data` asks about."""
     with serial_blas():
         run = Run(data, options, rng, log)
-        fit, stop_reason = run.grow(run.start.fit(run.sample, run.record))
-        result = run.result(run.on_all_rows(fit, data), stop_reason)
+        fit, stop_reason = run.grow(contained(run.start.fit(run.sample, run.record)))
+        result = run.result(run.on_all_rows(fit, run.data), stop_reason)
         if not isinstance(options, FviOptions):
             return result
         assert isinstance(result.value, LinearValue)
-        return run.with_coverage(tree_result(iterate(data, options.rounds, log, result.value), result, log), data)
+        return tree_result(iterate(run.data, options.rounds, log, result.value), result, log)
 
 
 def optimise(data: Transitions, options: LstdOptions | FviOptions, rng: np.random.Generator, log: Log) -> Result:
@@ -38,11 +39,11 @@ def optimise(data: Transitions, options: LstdOptions | FviOptions, rng: np.rando
         if not isinstance(options, FviOptions):
             return result
         assert isinstance(result.value, LinearValue) and isinstance(result.chooser, Greedy) and run.logged is not None
-        doubt = hesitation(run.logged, result.chooser.errors(data.states), data.allowed) if options.cautious else 0
+        errors = result.chooser.scores(data.states)[:, :, 1:]
+        doubt = hesitation(run.logged, errors, data.allowed) if options.cautious else 0
 
         def greedy(q: Floats) -> Floats:
             return np.eye(data.n_actions)[best_allowed(q - doubt, data.allowed)]
 
-        final = iterate(replace(data, target=greedy(result.q)), options.rounds, log, result.value, greedy)
-        trees = tree_result(final, result, log)
-        return replace(run.with_coverage(trees, final.data), chooser=replace(result.chooser, value=trees.value))
+        final = iterate(replace(run.data, target=greedy(result.q)), options.rounds, log, result.value, greedy)
+        return replace(tree_result(final, result, log), chooser=replace(result.chooser, trees=final.trees), trials=[])

@@ -94,5 +94,5 @@ def tree_result(final: Iterate, smooth: Result, log: Log) -> Result:
         q=final.q,
         held_out=smooth.held_out + data.expect(final.q - smooth.q),
         slack=float(np.hypot(smooth.slack, (estimate - smooth.estimate) / 2)),
-        settings={},
+        settings={name: value for name, value in smooth.settings.items() if name == "uncovered"},
     )

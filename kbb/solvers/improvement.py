@@ -1,7 +1,11 @@
-"""Fitted policy iteration (Antos, Szepesvári and Munos, Figure 1): evaluate the policy, act greedily, repeat.
+"""Fitted policy iteration (Antos, Szepesvári and Munos, Figure 1): evaluate the policy, act on its Q, repeat.
 
-It starts from the logged policy and moves part of the way each time, since a full step on a fitted Q can leap to
-where the fit is poor.
+A fully greedy step seeks out the fit's errors, and the next evaluation builds on them. So the policies on the way
+are the logged one tilted, ever more sharply, towards the mean of the Qs so far; only the last is greedy.
+
+Two searches run side by side, each on half of the episodes, for the cost of one: a row follows its own half's
+policy, and the equations are kept by fold anyway. In the end each half evaluates the other's policy, which gives an
+estimate free of the search's own luck, and the policy that is served pools both.
 """
 
 from __future__ import annotations
@@ -9,86 +13,125 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import softmax
 
-from kbb.arrays import Floats
-from kbb.options import BrmOptions
+from kbb.arrays import Floats, Ints
 from kbb.result import Result
-from kbb.solvers.brm import minimax
-from kbb.solvers.choosers import Greedy, best_allowed, hesitation
-from kbb.solvers.conclusion import error_draws, linear_value
+from kbb.solvers.choosers import Greedy, best_allowed, hesitation, is_rare
+from kbb.solvers.conclusion import error_draws, outcome
+from kbb.solvers.containment import contained
 from kbb.solvers.lstd import Fit
 from kbb.solvers.run import Run
-from kbb.solvers.sample import Sample
-from kbb.solvers.system import build_system
-from kbb.solvers.values import LinearValue
-from kbb.transitions import Transitions
-from kbb.trust.crossfit import following
+from kbb.solvers.sample import FOLDS, Sample
+from kbb.solvers.system import System, build_system
+from kbb.trust.crossfit import FEWEST_ROWS, following
+from kbb.trust.intervals import Estimate, policy_estimate
 
-STEP = 0.7
-SMALL_STEPS, LARGE_STEPS = 2, 6  # the most improvements on each small basis, and on the last
-STABLE = 0.25  # a gain of at most this share of its own noise is no reason to go on
+MOST_STEPS = 12
+EXPLORING = 0.2  # the share of the first tilted policy that stays as logged; it falls with each step
+STABLE = 0.03  # a step that adds no more than this share to the gain over the logged policy is the last
 DRAWS = 12  # combinations of the error draws, which are enough to size the noise in a gain
 
 
 class PolicyIteration:
     def __init__(self, run: Run) -> None:
         assert run.behaviour is not None
-        self.run, self.behaviour = run, run.behaviour
-        self.logged = self.behaviour(run.sample.data.states)
-
-    def search(self) -> tuple[Fit, bool]:
-        """The last policy's fit, and whether it is stable."""
-        start = self.run.start
-        fit = start.first(_following(self.run.sample, logged_policy(self.run.sample.data, self.logged)))
-        for large in start.sizes():
-            fit = start.refine(self._improve(fit, SMALL_STEPS)[0], large)
-        return self._improve(fit, LARGE_STEPS)
+        self.run, self.data, self.cautious = run, run.sample.data, run.options.cautious
+        self.behaviour = run.behaviour if self.cautious else None
+        self.logged = run.behaviour(self.data.states)
+        self.half = np.zeros(len(self.data.states), int)  # of each state's episode
+        self.half[self.data.after] = self.half[self.data.here] = run.sample.fold % 2
+        self.steps = 0
 
     def result(self) -> Result:
+        fit, thetas, stable = self._search()
+        rng, basis = self.run.rng, fit.design.basis
+        draws = error_draws(fit, rng)
+        errors = draws @ rng.standard_normal((draws.shape[1], DRAWS)) / np.sqrt(DRAWS)
+        q = fit.design.q(thetas)
+        if self.cautious:
+            q -= hesitation(self.logged, fit.design.q(errors), self.data.allowed)[:, :, None]
+        crossed = self._evaluate(fit, self._greedy(self._of_half(q, 1 - self.half)))
+        chooser = Greedy(basis.expansion(np.column_stack([thetas[:, 0], errors])), self.behaviour)
+        served = self.run.on_all_rows(crossed, following(self.run.data, chooser))
+        result = self.run.result(served, "policy_stable" if stable else "iteration_limit")
+        return replace(result, chooser=chooser, trials=self._trials(crossed))
+
+    def _search(self) -> tuple[Fit, Floats, bool]:
+        """The last fit; the mean coefficients, (size, 3), of all rows and of each half; whether the policy is stable."""
         run = self.run
-        fit, stable = self.search()
-        fit, _ = run.grow(fit)
-        data = replace(run.data, target=fit.sample.data.target)
-        if run.kept is not None:
-            data = following(run.data, self.chooser(fit))
-        fit = run.on_all_rows(fit, data)
-        result = run.result(fit, "policy_stable" if stable else "iteration_limit")
-        return replace(result, chooser=self.chooser(fit, result.value))
-
-    def chooser(self, fit: Fit, value: LinearValue | None = None) -> Greedy:
-        errors = self._errors(fit)
-        value = value or linear_value(fit, errors)
-        return Greedy(value, fit.design.basis.expansion(errors), self.behaviour if self.run.options.cautious else None)
-
-    def _errors(self, fit: Fit) -> Floats:
-        draws = error_draws(fit, self.run.rng)
-        return draws @ self.run.rng.standard_normal((draws.shape[1], DRAWS)) / np.sqrt(DRAWS)
-
-    def _improve(self, fit: Fit, steps: int) -> tuple[Fit, bool]:
-        data = fit.sample.data
-        doubt = hesitation(self.logged, fit.design.q(self._errors(fit)), data.allowed)
-        for _ in range(steps):
-            self.run.record(fit)
-            target = fit.sample.policy(np.arange(len(data.states)))
-            scores = fit.q - doubt if self.run.options.cautious else fit.q
-            greedy = np.eye(data.n_actions)[best_allowed(scores, data.allowed)]
-            gain = np.einsum("ma,ma->", greedy - target, fit.q)
-            noise = np.einsum("ma,ma->", np.abs(greedy - target), np.where(np.isfinite(doubt), doubt, 0))
-            if gain <= STABLE * noise:
-                return fit, True
-            fit = self._evaluate(fit, target + STEP * (greedy - target))
-        self.run.record(fit)
-        return fit, False
+        fit = run.start.first(_following(run.sample, self._prior()))
+        for large in run.start.sizes():
+            run.record(fit)
+            fit = run.start.refine(self._evaluate(fit, self._tilted(fit.design.q(_thetas(fit)))), large)
+        fit, _ = run.grow(contained(fit))
+        history, before = [], None
+        while True:
+            run.record(fit)
+            history.append(_thetas(fit))
+            thetas = np.mean(history, axis=0)
+            q = fit.design.q(thetas)
+            greedy = self._greedy(q[:, :, 0])
+            stable = before is not None and np.vdot(greedy - before, q[:, :, 0]) <= STABLE * np.vdot(
+                greedy - self._prior(), q[:, :, 0]
+            )
+            if stable or self.steps >= MOST_STEPS:
+                return fit, thetas, bool(stable)
+            fit, before = self._evaluate(fit, self._tilted(q)), greedy
 
     def _evaluate(self, fit: Fit, target: Floats) -> Fit:
         sample = _following(fit.sample, target)
-        return Fit(sample, fit.design, build_system(sample, fit.design), fit.ridges)
+        return contained(replace(fit, sample=sample, system=build_system(sample, fit.design)))
 
+    def _prior(self) -> Floats:
+        """The logged policy, kept to what is allowed and, if cautious, to what the log supports."""
+        prior = np.where(is_rare(self.logged), 1e-30, self.logged) if self.cautious else np.ones_like(self.logged)
+        prior = prior if self.data.allowed is None else prior * self.data.allowed
+        return prior / prior.sum(1, keepdims=True)
 
-def logged_policy(data: Transitions, logged: Floats) -> Floats:
-    policy = logged if data.allowed is None else logged * data.allowed
-    return policy / policy.sum(1, keepdims=True)
+    def _tilted(self, q: Floats) -> Floats:
+        """The next policy, from Q of all rows and of each half, (m, n_actions, 3)."""
+        self.steps += 1
+        q, prior = self._of_half(q, self.half), self._prior()
+        advantage = q - (q * prior).sum(1, keepdims=True)
+        spread = np.sqrt((advantage**2 * prior).sum(1, keepdims=True))
+        logits = 2 * self.steps * advantage / (spread + np.median(spread) + 1e-300)
+        tilted = softmax(np.where(prior > 1e-20, np.log(prior + 1e-300) + logits, -np.inf), axis=1)
+        return tilted + EXPLORING / self.steps * (prior - tilted)
+
+    def _greedy(self, q: Floats) -> Floats:
+        return np.eye(self.data.n_actions)[best_allowed(q, self._prior() > 1e-20)]
+
+    def _of_half(self, q: Floats, half: Ints) -> Floats:
+        return q[np.arange(len(q)), :, 1 + half if len(self.data) >= FEWEST_ROWS else 0]
+
+    def _trials(self, crossed: Fit) -> list[Estimate]:
+        """Each half's estimate of the other's policy."""
+        if len(self.data) < FEWEST_ROWS:
+            return []
+        whole = self.run.data.group
+        group = whole if self.run.kept is None else whole[self.run.kept]
+        trials = []
+        for half in range(2):
+            fit = contained(_on_half(crossed, half))
+            result = self.run.with_coverage(outcome(fit, fit.td_errors), fit.sample.data, self.logged)
+            trials.append(policy_estimate(fit.sample.data, result, group, whole[-1] + 1))
+        return trials
 
 
 def _following(sample: Sample, target: Floats) -> Sample:
     return replace(sample, data=replace(sample.data, target=target))
+
+
+def _thetas(fit: Fit) -> Floats:
+    return np.column_stack([fit.theta, *(_on_half(fit, half).theta for half in range(2))])
+
+
+def _on_half(fit: Fit, half: int) -> Fit:
+    """The fit to the rows and starts of the even or the odd folds."""
+    sample, data, folds = fit.sample, fit.sample.data, slice(half, FOLDS, 2)
+    mine = sample.fold % 2 == half
+    starts = data.start_weight * (mine[data.start_row] | (data.start_row < 0))
+    data = replace(data, start_weight=starts / starts.sum()) if starts.any() else data
+    system = System(fit.system.a[folds], fit.system.b[folds])
+    return replace(fit, sample=replace(sample, data=data, weight=sample.weight * mine), system=system)

@@ -26,6 +26,7 @@ from kbb.transitions import Transitions
 SHAPE = Shape(trees=12, depth=6, rate=0.4)
 SIGNIFICANT = 2.0  # standard errors
 PATIENCE = 2  # rounds in a row that find nothing
+WORSENING = 1.01  # LSTD does not minimise the residuals, but a function that raises them more has upset it
 NEGLIGIBLE = 1e-5  # residuals, as a share of the values: what float32 features leave
 
 Learner = Callable[[Floats, Floats], Learned]  # from residuals and weights
@@ -40,7 +41,9 @@ def boost(fit: Fit, rounds: int, on_fit: Callable[[Fit], None]) -> tuple[Fit, St
             if is_negligible(fit):
                 return fit, "converged"
             if found := learn_residual(learner, sample, sample.ahead(fit.td_errors), sample.fold == held):
-                fit, misses = grown(fit, *found), 0
+                larger = grown(fit, *found)
+                if _misfit(larger) <= WORSENING * _misfit(fit):
+                    fit, misses = larger, 0
         if misses >= PATIENCE:
             return fit, "noise_floor"
         if not misses:
@@ -82,3 +85,7 @@ def grown(fit: Fit, function: Learned, values: Floats) -> Fit:
 def is_negligible(fit: Fit) -> bool:
     size = np.sqrt(np.mean(fit.sample.data.reward**2)) + 0.01 * np.abs(fit.q).mean()
     return bool(np.sqrt(np.mean(fit.td_errors**2)) <= NEGLIGIBLE * size)
+
+
+def _misfit(fit: Fit) -> float:
+    return float(fit.sample.weight @ fit.sample.ahead(fit.td_errors) ** 2)

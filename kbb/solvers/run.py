@@ -6,14 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from kbb.arrays import Flags
+from kbb.arrays import Flags, Floats
 from kbb.options import BrmOptions, FviOptions, KbbOptions, LstdOptions
 from kbb.report import StopReason
 from kbb.result import Log, Result
 from kbb.solvers.behaviour import fit_behaviour, uncovered_share
 from kbb.solvers.brm import Minimax, boost_both, minimax, paper_sample
 from kbb.solvers.conclusion import conclude, record
+from kbb.solvers.containment import contained
 from kbb.solvers.design import Streamed
+from kbb.solvers.edges import clock_limits, within, without_unmatched
 from kbb.solvers.krylov import boost
 from kbb.solvers.lstd import Fit
 from kbb.solvers.sample import Sample, draw_bins
@@ -30,14 +32,16 @@ class Run:
     """The basis is learned on `sample`, which is all of `data` unless that is very large, and solved on all of it."""
 
     def __init__(self, data: Transitions, options: LstdOptions | FviOptions, rng: np.random.Generator, log: Log):
-        self.data, self.options, self.rng, self.log = data, options, rng, log
+        self.limits = clock_limits(data)
+        self.data = data = within(without_unmatched(data), self.limits)
+        self.options, self.rng, self.log = options, rng, log
         self.behaviour = None if data.action is None else fit_behaviour(data, rng)
         self.logged = self.behaviour(data.states) if self.behaviour else None
         self.bins = draw_bins(data, rng)
         self.kept = _rows_to_store(data, rng)
         self.sample = self._sample(data, self.kept)
         smooth_options = options if isinstance(options, LstdOptions) else LstdOptions()
-        self.start = SmoothStart(self.sample, smooth_options, len(data), rng)
+        self.start = SmoothStart(self.sample, smooth_options, len(data), self.limits, rng)
 
     def record(self, fit: Fit) -> None:
         if not isinstance(self.options, FviOptions):
@@ -62,19 +66,20 @@ class Run:
         design = Streamed(fit.design.basis, data.states)
         sample = reweighted(self._sample(data, None), self.start.noise, design.q(fit.theta[:, None])[:, :, 0])
         sample = paper_sample(sample) if isinstance(fit, Minimax) else sample
-        fit = replace(fit, sample=sample, design=design, system=build_system(sample, design))
+        fit = contained(replace(fit, sample=sample, design=design, system=build_system(sample, design)))
         self.record(fit)
         return fit
 
     def result(self, fit: Fit, stop_reason: StopReason) -> Result:
-        return self.with_coverage(conclude(fit, stop_reason, self.log, self.rng), fit.sample.data)
+        result = self.with_coverage(conclude(fit, stop_reason, self.log, self.rng), fit.sample.data, self.logged)
+        return replace(result, clocks=np.flatnonzero(np.isfinite(self.limits).any(0)).tolist())
 
-    def with_coverage(self, result: Result, data: Transitions) -> Result:
+    def with_coverage(self, result: Result, data: Transitions, logged: Floats | None) -> Result:
         """Where the log hardly covers the target, values are extrapolated, so they count as unknown within their spread."""
-        if self.logged is None:
+        if logged is None:
             return result
         assert result.visits is not None and result.q is not None
-        uncovered = uncovered_share(data, self.logged, result.visits)
+        uncovered = uncovered_share(data, logged, result.visits)
         slack = float(np.hypot(result.slack, uncovered * result.q[data.here, data.taken].std()))
         return replace(result, slack=slack, settings=result.settings | {"uncovered": uncovered})
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from kbb.solvers.weights import learn_noise, reweighted
 PILOT_CENTRES = 80
 CENTRES = 500  # at most, for 50,000 rows
 HEADROOM = 6  # how many times more centres follow a small fit that used all of its own
+CONTRAST_RIDGE = 30
 LEADING_COLUMNS = 24
 MOST_COLUMNS = 300
 MOST_COEFFICIENTS = 1500
@@ -30,12 +32,14 @@ FEW_INPUTS = 12  # need only one small fit to find their metric
 class SmoothStart:
     """Builds and fits one smooth basis after another, each shaped by the fit before it."""
 
-    def __init__(self, sample: Sample, options: LstdOptions, all_rows: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, sample: Sample, options: LstdOptions, all_rows: int, limits: Floats, rng: np.random.Generator
+    ) -> None:
         self.options, self.all_rows, self.rng = options, all_rows, rng
         data = sample.data
         columns = _useful_columns(sample, rng)
         self.leading = columns[: min(LEADING_COLUMNS, MOST_COEFFICIENTS // (20 * data.n_actions))]
-        self.inputs = choose_inputs(data.states, data.levels, columns)
+        self.inputs = choose_inputs(data.states, data.levels, columns, limits)
         self.u = self.inputs(data.states[rng.choice(data.here, min(len(data), 2000), replace=False)])
         self.noise: list = []
 
@@ -63,7 +67,12 @@ class SmoothStart:
         self.noise = learn_noise(fit)
         weighted = reweighted(sample, self.noise, fit.q)
         centres = self._centres(fit) if large else self._pilot_centres(sample)
-        return self._fit(weighted, metric, centres, _need(fit), fit.ridges)
+        refined = self._fit(weighted, metric, centres, _need(fit), fit.ridges)
+        if not large or basis.n_actions == 1 or self.options.ridge is not None:
+            return refined
+        # A difference of actions is small beside a saturated fit's misfit, which the ridges' tuning takes for signal.
+        factors = np.resize([1, 1 + CONTRAST_RIDGE * fit.saturation**4], len(refined.ridges))
+        return replace(refined, ridges=refined.ridges * factors)
 
     def _fit(self, sample: Sample, metric: Floats, centres: int, need: Floats | None, earlier: Floats | None) -> Fit:
         data = sample.data

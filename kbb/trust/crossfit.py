@@ -36,18 +36,22 @@ def following(data: Transitions, chooser: Chooser | None) -> Transitions:
     return replace(data, target=np.eye(data.n_actions, dtype=np.float32)[choices])
 
 
-def cross_fit(data: Transitions, solver: Solver, own_value: float) -> Estimate | None:
-    """`own_value` is the estimate of the search on all rows. None where the log is too small to halve."""
+def cross_fit(data: Transitions, solver: Solver) -> list[Estimate]:
+    """Each half's estimate of the other's policy; none where the log is too small to halve."""
     if len(data) < FEWEST_ROWS:
-        return None
+        return []
     odd = data.group % 2 == 1
     halves = data.subset(odd), data.subset(~odd)
-    estimates = []
+    trials = []
     for rows, judge, teacher in ((odd, *halves), (~odd, *halves[::-1])):
         question = following(judge, solver.optimise(teacher, Log()).chooser)
         result = solver.solve(question, Log())
-        estimates.append(policy_estimate(question, result, data.group[rows], data.group[-1] + 1))
-    one, other = estimates
+        trials.append(policy_estimate(question, result, data.group[rows], data.group[-1] + 1))
+    return trials
+
+
+def pooled(one: Estimate, other: Estimate, own_value: float) -> Estimate:
+    """`own_value` is the estimate of the search on all rows."""
     value = (one.value + other.value) / 2
     upside = UPSIDE * max(own_value - value, 0)
     return Estimate(value, (one.errors + other.errors) / 2, (one.slack + other.slack) / 2, upside)

@@ -44,7 +44,6 @@ def transitions(rows, gamma, *, episode=None, target=None, actions=0, numeric=Fa
 def run(data, method="kbb", optimal=False, **options):
     return study(
         data,
-        method,
         OPTIONS[method](**options),
         optimal=optimal,
         columns=[f"x{i}" for i in range(data.states.shape[1])],
