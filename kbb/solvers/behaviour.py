@@ -10,14 +10,15 @@ from kbb.learners.trees import Trees
 from kbb.solvers.choosers import Behaviour, is_rare
 from kbb.transitions import Transitions
 
-SHAPE = Shape(trees=8, depth=4, rate=0.6, leaf_rows=30)
+ROWS_PER_ACTION = 40  # in a leaf, so that an action is not taken for rare by chance
 MOST_ROWS = 20_000
 
 
 def fit_behaviour(data: Transitions, rng: np.random.Generator) -> Behaviour:
     rows = rng.permutation(len(data))[:MOST_ROWS]
     booster = Booster(data.states[data.here[rows]], data.levels > 0)
-    return Behaviour(Trees.join([booster.fit(1.0 * (data.taken[rows] == a), SHAPE) for a in range(data.n_actions)]))
+    shape = Shape(trees=6, depth=4, rate=0.6, leaf_rows=min(ROWS_PER_ACTION * data.n_actions, len(rows) / 8))
+    return Behaviour(Trees.join([booster.fit(1.0 * (data.taken[rows] == a), shape) for a in range(data.n_actions)]))
 
 
 def uncovered_share(data: Transitions, logged: Floats, visits: Floats) -> float:

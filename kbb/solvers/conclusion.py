@@ -15,14 +15,14 @@ from kbb.solvers.values import LinearValue
 from kbb.transitions import Transitions
 from kbb.trust.bounds import possible_values
 
-BIAS_DRAWS = 16
+SLACK = 0.5  # of a shift that may be all bias, taken as a standard error
 
 
-def conclude(fit: Fit, stop_reason: StopReason, log: Log, rng: np.random.Generator) -> Result:
+def conclude(fit: Fit, stop_reason: StopReason, log: Log) -> Result:
     basis = fit.design.basis
     return replace(
         outcome(fit, fit.held_out_errors),
-        value=linear_value(fit, error_draws(fit, rng)),
+        value=linear_value(fit, error_draws(fit)),
         stop_reason=stop_reason,
         history=log.rows,
         held_out=_held_out(fit),
@@ -37,11 +37,13 @@ def conclude(fit: Fit, stop_reason: StopReason, log: Log, rng: np.random.Generat
 
 
 def outcome(fit: Fit, td_errors: Floats) -> Result:
-    """The policy's value and its errors. The slack is what the ridge may hide, and what balancing moved."""
-    data, value = fit.sample.data, linear_value(fit)
+    """The policy's value and its errors.
+
+    The noise is that of a fit with little ridge. The slack is half of how far the ridge, and balancing, moved the value.
+    """
+    data, value, bolder = fit.sample.data, linear_value(fit), fit.bolder
     starts = fit.mean_basis(data.start, data.start_weight)
-    visits = fit.visits(starts)
-    shrunk = starts - fit.whole.transposed(starts) @ fit.system.whole[0]
+    visits = bolder.visits(starts)
     moved = np.sum(visits * fit.td_errors * (1 / fit.sample.balance - 1))
     return Result(
         value=value,
@@ -51,7 +53,7 @@ def outcome(fit: Fit, td_errors: Floats) -> Result:
         q=fit.q,
         visits=visits,
         influence=visits * td_errors,
-        slack=float(np.hypot(np.linalg.norm(shrunk * _prior_spread(fit)), moved / 2)),
+        slack=float(np.hypot(starts @ (bolder.theta - fit.theta), moved) * SLACK),
     )
 
 
@@ -71,17 +73,9 @@ def linear_value(fit: Fit, errors: Floats | None = None) -> LinearValue:
     return LinearValue(basis.expansion(fit.theta[:, None]), basis.expansion(errors), bounds)
 
 
-def error_draws(fit: Fit, rng: np.random.Generator) -> Floats:
-    """(size, c) whose outer products add up to the covariance of theta's error: the noise, and what the ridge hides."""
-    plausible = _prior_spread(fit)[:, None] * rng.standard_normal((len(fit.theta), BIAS_DRAWS)) / np.sqrt(BIAS_DRAWS)
-    return np.hstack([fit.whole(fit.noise), plausible - fit.whole(fit.system.whole[0] @ plausible)])
-
-
-def _prior_spread(fit: Fit) -> Floats:
-    """(size,) how large the true coefficients plausibly are, judged by those of their block that the data decide."""
-    basis = fit.design.basis
-    variance = fit.by_block(fit.theta**2) / np.maximum(fit.by_block(fit.freedom), 1e-3)
-    return np.pad(np.sqrt(variance[basis.blocks]), (0, len(basis.learned)))
+def error_draws(fit: Fit) -> Floats:
+    """(size, c) whose outer products add up to the covariance of theta's error, made up as in `outcome`."""
+    return np.column_stack([fit.bolder.whole(fit.noise), (fit.bolder.theta - fit.theta) * SL])
 
 
 def _held_out(fit: Fit) -> Floats:

@@ -15,10 +15,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import softmax
 
-from kbb.arrays import Floats, Ints
+from kbb.arrays import Flags, Floats, Ints
 from kbb.result import Result
 from kbb.solvers.choosers import Greedy, best_allowed, hesitation, is_rare
-from kbb.solvers.conclusion import error_draws, outcome
+from kbb.solvers.conclusion import outcome
 from kbb.solvers.containment import contained
 from kbb.solvers.lstd import Fit
 from kbb.solvers.run import Run
@@ -30,6 +30,7 @@ from kbb.trust.intervals import Estimate, policy_estimate
 MOST_STEPS = 12
 EXPLORING = 0.2  # the share of the first tilted policy that stays as logged; it falls with each step
 STABLE = 0.03  # a step that adds no more than this share to the gain over the logged policy is the last
+CONTRAST_RIDGE = 30
 DRAWS = 12  # combinations of the error draws, which are enough to size the noise in a gain
 
 
@@ -41,40 +42,44 @@ class PolicyIteration:
         self.logged = run.behaviour(self.data.states)
         self.half = np.zeros(len(self.data.states), int)  # of each state's episode
         self.half[self.data.after] = self.half[self.data.here] = run.sample.fold % 2
+        self.prior = _prior(self.logged if self.cautious else np.ones_like(self.logged), self.data.allowed)
         self.steps = 0
 
     def result(self) -> Result:
-        fit, thetas, stable = self._search()
+        tuned = self._start()
+        fit, thetas, stable = self._search(_with_smoother_contrasts(tuned))
         rng, basis = self.run.rng, fit.design.basis
-        draws = error_draws(fit, rng)
+        draws = fit.whole(fit.noise)
         errors = draws @ rng.standard_normal((draws.shape[1], DRAWS)) / np.sqrt(DRAWS)
         q = fit.design.q(thetas)
         if self.cautious:
             q -= hesitation(self.logged, fit.design.q(errors), self.data.allowed)[:, :, None]
-        crossed = self._evaluate(fit, self._greedy(self._of_half(q, 1 - self.half)))
+        crossed = self._evaluate(tuned, self._greedy(self._of_half(q, 1 - self.half)))
         chooser = Greedy(basis.expansion(np.column_stack([thetas[:, 0], errors])), self.behaviour)
         served = self.run.on_all_rows(crossed, following(self.run.data, chooser))
         result = self.run.result(served, "policy_stable" if stable else "iteration_limit")
         return replace(result, chooser=chooser, trials=self._trials(crossed))
 
-    def _search(self) -> tuple[Fit, Floats, bool]:
-        """The last fit; the mean coefficients, (size, 3), of all rows and of each half; whether the policy is stable."""
+    def _start(self) -> Fit:
+        """The basis, grown while the first steps are taken."""
         run = self.run
-        fit = run.start.first(_following(run.sample, self._prior()))
+        fit = run.start.first(_following(run.sample, self.prior))
         for large in run.start.sizes():
             run.record(fit)
             fit = run.start.refine(self._evaluate(fit, self._tilted(fit.design.q(_thetas(fit)))), large)
-        fit, _ = run.grow(contained(fit))
+        return run.grow(contained(fit))[0]
+
+    def _search(self, fit: Fit) -> tuple[Fit, Floats, bool]:
+        """The last fit; the mean coefficients, (size, 3), of all rows and of each half; whether the policy is stable."""
         history, before = [], None
         while True:
-            run.record(fit)
+            self.run.record(fit)
             history.append(_thetas(fit))
             thetas = np.mean(history, axis=0)
             q = fit.design.q(thetas)
             greedy = self._greedy(q[:, :, 0])
-            stable = before is not None and np.vdot(greedy - before, q[:, :, 0]) <= STABLE * np.vdot(
-                greedy - self._prior(), q[:, :, 0]
-            )
+            gain = np.vdot(greedy - self.prior, q[:, :, 0])
+            stable = before is not None and np.vdot(greedy - before, q[:, :, 0]) <= STABLE * gain
             if stable or self.steps >= MOST_STEPS:
                 return fit, thetas, bool(stable)
             fit, before = self._evaluate(fit, self._tilted(q)), greedy
@@ -83,24 +88,18 @@ class PolicyIteration:
         sample = _following(fit.sample, target)
         return contained(replace(fit, sample=sample, system=build_system(sample, fit.design)))
 
-    def _prior(self) -> Floats:
-        """The logged policy, kept to what is allowed and, if cautious, to what the log supports."""
-        prior = np.where(is_rare(self.logged), 1e-30, self.logged) if self.cautious else np.ones_like(self.logged)
-        prior = prior if self.data.allowed is None else prior * self.data.allowed
-        return prior / prior.sum(1, keepdims=True)
-
     def _tilted(self, q: Floats) -> Floats:
         """The next policy, from Q of all rows and of each half, (m, n_actions, 3)."""
         self.steps += 1
-        q, prior = self._of_half(q, self.half), self._prior()
+        q, prior = self._of_half(q, self.half), self.prior
         advantage = q - (q * prior).sum(1, keepdims=True)
         spread = np.sqrt((advantage**2 * prior).sum(1, keepdims=True))
         logits = 2 * self.steps * advantage / (spread + np.median(spread) + 1e-300)
-        tilted = softmax(np.where(prior > 1e-20, np.log(prior + 1e-300) + logits, -np.inf), axis=1)
+        tilted = softmax(np.log(prior, where=prior > 0, out=np.full(prior.shape, -np.inf)) + logits, axis=1)
         return tilted + EXPLORING / self.steps * (prior - tilted)
 
     def _greedy(self, q: Floats) -> Floats:
-        return np.eye(self.data.n_actions)[best_allowed(q, self._prior() > 1e-20)]
+        return np.eye(self.data.n_actions)[best_allowed(q, self.prior > 0)]
 
     def _of_half(self, q: Floats, half: Ints) -> Floats:
         return q[np.arange(len(q)), :, 1 + half if len(self.data) >= FEWEST_ROWS else 0]
@@ -117,6 +116,19 @@ class PolicyIteration:
             result = self.run.with_coverage(outcome(fit, fit.td_errors), fit.sample.data, self.logged)
             trials.append(policy_estimate(fit.sample.data, result, group, whole[-1] + 1))
         return trials
+
+
+def _prior(logged: Floats, allowed: Flags | None) -> Floats:
+    """The logged policy, kept to the allowed actions that it supports, or else to the least rare of them."""
+    prior = np.where(is_rare(logged), 0, logged if allowed is None else logged * allowed)
+    usual = np.arange(len(logged)), best_allowed(logged, allowed)
+    prior[usual] = logged[usual]
+    return prior / prior.sum(1, keepdims=True)
+
+
+def _with_smoother_contrasts(fit: Fit) -> Fit:
+    """Where the basis is saturated, its misfit passes for differences between actions, and a search would act on them."""
+    return replace(fit, ridges=fit.ridges * np.resize([1, 1 + CONTRAST_RIDGE * fit.saturation**4], len(fit.ridges)))
 
 
 def _following(sample: Sample, target: Floats) -> Sample:

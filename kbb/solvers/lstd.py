@@ -7,7 +7,7 @@ block's noise is measured from how its coefficients move with the held-out resid
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -23,6 +23,7 @@ from kbb.threads import in_parallel
 COLD, WARM = (2, 4), (3,)  # updates of the ridges between measurements of the noise
 FIRST_RIDGE = 10.0  # times a block's mean square: as if so many rows had said that it is 0
 LARGEST_STEP = 30.0
+BOLDNESS, BOLD_RIDGE = 10.0, 5e-4
 JITTER = 1e-7  # of a feature's sum of squares, which is what float32 leaves uncertain
 
 
@@ -104,6 +105,12 @@ class Fit:
     def freedom(self) -> Floats:
         """(size,) the share of each coefficient that the data decide, rather than the ridge."""
         return np.clip(np.einsum("ij,ji->i", self.gain, self.system.whole[0]), 0, 1)
+
+    @cached_property
+    def bolder(self) -> Fit:
+        """With far smaller ridges: noisier, but with little of the bias that an interval must not ignore."""
+        most = BOLD_RIDGE * len(self.sample.data) * self.by_block(self.design.squares)
+        return replace(self, ridges=np.minimum(self.ridges / BOLDNESS, most))
 
     @property
     def saturation(self) -> float:

@@ -71,7 +71,7 @@ class Run:
         return fit
 
     def result(self, fit: Fit, stop_reason: StopReason) -> Result:
-        result = self.with_coverage(conclude(fit, stop_reason, self.log, self.rng), fit.sample.data, self.logged)
+        result = self.with_coverage(conclude(fit, stop_reason, self.log), fit.sample.data, self.logged)
         return replace(result, clocks=np.flatnonzero(np.isfinite(self.limits).any(0)).tolist())
 
     def with_coverage(self, result: Result, data: Transitions, logged: Floats | None) -> Result:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -22,7 +21,6 @@ from kbb.solvers.weights import learn_noise, reweighted
 PILOT_CENTRES = 80
 CENTRES = 500  # at most, for 50,000 rows
 HEADROOM = 6  # how many times more centres follow a small fit that used all of its own
-CONTRAST_RIDGE = 30
 LEADING_COLUMNS = 24
 MOST_COLUMNS = 300
 MOST_COEFFICIENTS = 1500
@@ -67,12 +65,7 @@ class SmoothStart:
         self.noise = learn_noise(fit)
         weighted = reweighted(sample, self.noise, fit.q)
         centres = self._centres(fit) if large else self._pilot_centres(sample)
-        refined = self._fit(weighted, metric, centres, _need(fit), fit.ridges)
-        if not large or basis.n_actions == 1 or self.options.ridge is not None:
-            return refined
-        # A difference of actions is small beside a saturated fit's misfit, which the ridges' tuning takes for signal.
-        factors = np.resize([1, 1 + CONTRAST_RIDGE * fit.saturation**4], len(refined.ridges))
-        return replace(refined, ridges=refined.ridges * factors)
+        return self._fit(weighted, metric, centres, _need(fit), fit.ridges)
 
     def _fit(self, sample: Sample, metric: Floats, centres: int, need: Floats | None, earlier: Floats | None) -> Fit:
         data = sample.data
