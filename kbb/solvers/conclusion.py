@@ -75,7 +75,7 @@ def linear_value(fit: Fit, errors: Floats | None = None) -> LinearValue:
 
 def error_draws(fit: Fit) -> Floats:
     """(size, c) whose outer products add up to the covariance of theta's error, made up as in `outcome`."""
-    return np.column_stack([fit.bolder.whole(fit.noise), (fit.bolder.theta - fit.theta) * SL])
+    return np.column_stack([fit.bolder.whole(fit.noise), (fit.bolder.theta - fit.theta) * SLACK])
 
 
 def _held_out(fit: Fit) -> Floats:
