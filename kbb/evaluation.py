@@ -121,9 +121,5 @@ def _sample(prepared: Prepared, result: Result) -> tuple[Floats, Floats]:
     data = prepared.transitions
     known = data.here if prepared.logged is None else np.arange(len(data), len(data.states))
     rows = np.random.default_rng(0).choice(known, min(len(known), PROFILE_ROWS), replace=False)
-    states = data.states[rows]
-    q = result.value.q(states) if result.q is None else result.q[rows]
-    if result.chooser:
-        chosen = result.chooser.choose(states, None if data.allowed is None else data.allowed[rows])
-        return states, q[np.arange(len(q)), chosen]
-    return states, q[:, 0] if data.target is None else np.einsum("ka,ka->k", q, data.target[rows])
+    assert result.q is not None
+    return data.states[rows], data.following(result.choices).expect(result.q)[rows]

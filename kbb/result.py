@@ -83,6 +83,7 @@ class Result:
     slack: float = 0.0  # a standard error for what the data cannot show, such as values where the log is thin
     error_bound: float | None = None  # the most by which any state's value is off
     chooser: Chooser | None = None  # the policy, where the solver searched for the best one
+    choices: Ints | None = None  # (m,) its action at each of the data's states
     trials: list[Estimate] = field(default_factory=list)  # such a policy's value on episodes that did not choose it
     clocks: list[int] = field(default_factory=list)  # columns taken not to matter beyond the log's edge
     warnings: list[str] = field(default_factory=list)

@@ -21,7 +21,7 @@ from kbb.transitions import Transitions
 from kbb.trust.bounds import check_bounds
 from kbb.trust.calibration import calibrate
 from kbb.trust.cross_checks import cross_check_warnings, cross_checks
-from kbb.trust.crossfit import Solver, cross_fit, following, pooled
+from kbb.trust.crossfit import Solver, cross_fit, pooled
 from kbb.trust.importance import importance
 from kbb.trust.intervals import Estimate, policy_estimate
 from kbb.trust.overlap import overlap, overlap_warnings
@@ -55,7 +55,7 @@ def study(
 
     solver = solver_for(data, served=True)
     result = solver.optimise(data, log) if optimal else solver.solve(data, log)
-    asked = following(data, result.chooser) if optimal else data
+    asked = data.following(result.choices)
     estimate = policy_estimate(asked, result)
     findings = Findings(
         policy_value=estimate.interval(),
@@ -94,7 +94,7 @@ class FittedSolver:
 
     def optimise(self, data: Transitions, log: Log) -> Result:
         result = fitted.optimise(data, self.options, self.rng, log)
-        return replace(result, warnings=result.warnings + check_bounds(following(data, result.chooser), result))
+        return replace(result, warnings=result.warnings + check_bounds(data.following(result.choices), result))
 
 
 def _unbiased(data: Transitions, own: Estimate, result: Result, solver: Solver, findings: Findings) -> Estimate:

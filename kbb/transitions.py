@@ -82,6 +82,10 @@ class Transitions:
         """The same rows, asking for the value of the policy that produced them."""
         return replace(self, action=None, n_actions=1, target=None, allowed=None, propensity=None)
 
+    def following(self, choices: Ints | None) -> Transitions:
+        """The same rows, asking for the value of the policy that takes the actions `choices`, (m,), if there are any."""
+        return self if choices is None else replace(self, target=np.eye(self.n_actions, dtype=np.float32)[choices])
+
     def subset(self, keep: Flags) -> Transitions:
         """The transitions marked in `keep`, with their own starts if they have any, and only the states they use."""
         sampled = self.start_row >= 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import orjson
@@ -11,6 +12,8 @@ import xgboost
 from kbb.arrays import Flags, Floats
 from kbb.learners.trees import LEAVES, Trees, with_action
 from kbb.transitions import Transitions
+
+BINNED_ROWS = 5000
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,10 @@ class Booster:
     def __init__(self, x: Floats, categorical: Flags, threads: int = 1) -> None:
         self.categorical, self.threads = categorical, threads
         kinds = ["c" if flag else "q" for flag in categorical]
-        self.matrix = xgboost.QuantileDMatrix(x, feature_types=kinds, enable_categorical=True, nthread=threads)
+        binned = partial(xgboost.QuantileDMatrix, feature_types=kinds, enable_categorical=True, nthread=threads)
+        # Finding the bins costs several times more than filling them, so a part of the rows does that.
+        some = np.vstack([x[:: 1 + len(x) // BINNED_ROWS], np.fmin.reduce(x), np.fmax.reduce(x)])
+        self.matrix = binned(x, ref=binned(some))
 
     @classmethod
     def on(cls, data: Transitions, threads: int = 1) -> Booster:

@@ -53,7 +53,8 @@ class FiniteSolver:
                 _record(log, mdp, step.solution, step.noise)
         result = self._evaluate(mdp, step.policy, log)
         chooser = TableChooser(StateIndex(mdp.states.rows, data.levels), step.preference)
-        return replace(result, chooser=chooser, stop_reason="policy_stable" if step.stable else "iteration_limit")
+        result = replace(result, chooser=chooser, choices=chooser.choose(data.states, data.allowed))
+        return replace(result, stop_reason="policy_stable" if step.stable else "iteration_limit")
 
     def _evaluate(self, mdp: EmpiricalMdp, policy: Floats, log: Log) -> Result:
         mdp.forget_chance_loops(policy)

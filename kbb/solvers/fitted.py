@@ -46,4 +46,5 @@ def optimise(data: Transitions, options: LstdOptions | FviOptions, rng: np.rando
             return np.eye(data.n_actions)[best_allowed(q - doubt, data.allowed)]
 
         final = iterate(replace(run.data, target=greedy(result.q)), options.rounds, log, result.value, greedy)
-        return replace(tree_result(final, result, log), chooser=replace(result.chooser, trees=final.trees), trials=[])
+        chooser, choices = replace(result.chooser, trees=final.trees), greedy(final.q).argmax(1)
+        return replace(tree_result(final, result, log), chooser=chooser, choices=choices, trials=[])

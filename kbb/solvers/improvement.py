@@ -24,7 +24,7 @@ from kbb.solvers.lstd import Fit
 from kbb.solvers.run import Run
 from kbb.solvers.sample import FOLDS, Sample
 from kbb.solvers.system import System, build_system
-from kbb.trust.crossfit import FEWEST_ROWS, following
+from kbb.trust.crossfit import FEWEST_ROWS
 from kbb.trust.intervals import Estimate, policy_estimate
 
 MOST_STEPS = 12
@@ -56,9 +56,10 @@ class PolicyIteration:
             q -= hesitation(self.logged, fit.design.q(errors), self.data.allowed)[:, :, None]
         crossed = self._evaluate(tuned, self._greedy(self._of_half(q, 1 - self.half)))
         chooser = Greedy(basis.expansion(np.column_stack([thetas[:, 0], errors])), self.behaviour)
-        served = self.run.on_all_rows(crossed, following(self.run.data, chooser))
+        choices = chooser.choose(self.run.data.states, self.run.data.allowed)
+        served = self.run.on_all_rows(crossed, self.run.data.following(choices))
         result = self.run.result(served, "policy_stable" if stable else "iteration_limit")
-        return replace(result, chooser=chooser, trials=self._trials(crossed))
+        return replace(result, chooser=chooser, choices=choices, trials=self._trials(crossed))
 
     def _start(self) -> Fit:
         """The basis, grown while the first steps are taken."""

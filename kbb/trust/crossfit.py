@@ -8,12 +8,9 @@ estimates, and the interval reaches further up to allow for it.
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Protocol
 
-import numpy as np
-
-from kbb.result import Chooser, Log, Result
+from kbb.result import Log, Result
 from kbb.transitions import Transitions
 from kbb.trust.intervals import Estimate, policy_estimate
 
@@ -29,13 +26,6 @@ class Solver(Protocol):
     def optimise(self, data: Transitions, log: Log) -> Result: ...
 
 
-def following(data: Transitions, chooser: Chooser | None) -> Transitions:
-    """The same rows, asking for the value of a learned policy."""
-    assert chooser is not None
-    choices = chooser.choose(data.states, data.allowed)
-    return replace(data, target=np.eye(data.n_actions, dtype=np.float32)[choices])
-
-
 def cross_fit(data: Transitions, solver: Solver) -> list[Estimate]:
     """Each half's estimate of the other's policy; none where the log is too small to halve."""
     if len(data) < FEWEST_ROWS:
@@ -44,7 +34,9 @@ def cross_fit(data: Transitions, solver: Solver) -> list[Estimate]:
     halves = data.subset(odd), data.subset(~odd)
     trials = []
     for rows, judge, teacher in ((odd, *halves), (~odd, *halves[::-1])):
-        question = following(judge, solver.optimise(teacher, Log()).chooser)
+        chooser = solver.optimise(teacher, Log()).chooser
+        assert chooser is not None
+        question = judge.following(chooser.choose(judge.states, judge.allowed))
         result = solver.solve(question, Log())
         trials.append(policy_estimate(question, result, data.group[rows], data.group[-1] + 1))
     return trials
