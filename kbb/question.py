@@ -72,7 +72,9 @@ class Columns(Strict):
         "it ended. The default is `last_step`, and `own_row` with rewards on arrival.",
     )
     terminal_states: list[Label] | None = Field(
-        None, description="With one state column: the states in which an episode is over. Their value is 0."
+        None,
+        description="With one state column: the states in which an episode is over. Their value is 0. Without a `terminal` "
+        "column, the default is those with a name such as END that no step leaves.",
     )
 
 

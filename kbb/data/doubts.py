@@ -1,17 +1,44 @@
-"""Logs in which a column without a role contradicts the way that the rows would be joined."""
+"""Logs whose cells contradict the roles that their columns were given by default."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from kbb.arrays import Flags, Ints
-from kbb.data.conventions import CLOCKS
+from kbb.data.conventions import ATTRIBUTES, CLOCKS
 from kbb.data.roles import as_list
 from kbb.data.steps import opens_run
 from kbb.errors import InputError
 from kbb.question import Columns
 from kbb.sources import ranked_labels
 from kbb.tables import Table, name_key
+
+# Counts and ratios come down to about 1, so weights that all exceed this may be kilograms or pounds.
+LEAST_BODY_WEIGHT = 20
+# If the usual step discounted the future to less than this, its duration would hardly be in gamma's unit.
+LEAST_DISCOUNT = 0.01
+
+
+def refuse_attributes(table: Table, given: Columns, columns: Columns, gamma: float) -> None:
+    """Refuse a bare `weight` or `duration` that took its role by name, if it looks like a patient's or a call's."""
+    for role in ATTRIBUTES:
+        name = getattr(columns, role)
+        if getattr(given, role) or name_key(name or "") != role:
+            continue
+        values = table.numbers(name)
+        values = values[values > 0]
+        if not len(values):
+            continue
+        if role == "weight" and not columns.next_state and values.min() > LEAST_BODY_WEIGHT:
+            doubt = f"is never below {values.min():g}, so it may not be how much each row counts"
+        elif role == "duration" and gamma ** np.median(values) < LEAST_DISCOUNT * gamma:
+            doubt = f"is typically {np.median(values):g}, and gamma to that power would leave almost no future"
+        else:
+            continue
+        raise InputError(
+            "ambiguous_role",
+            f'Column {name!r} {doubt}. Set `columns.{role}` to {name!r} to use it so, or to "" to ignore it.',
+        )
 
 
 def refuse_joined_ids(table: Table, columns: Columns, order: Ints, closes: Flags) -> None:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
+from kbb.data.conventions import STATE_NAMES
 from kbb.errors import InputError
 from kbb.tables import TableInfo, name_key
 
@@ -21,7 +24,7 @@ class Header:
         more = len(self.names) - LISTED_COLUMNS
         return ", ".join(map(repr, self.names[:LISTED_COLUMNS])) + (f" and {more} more" if more > 0 else "")
 
-    def named(self, conventions: tuple[str, ...]) -> list[str]:
+    def named(self, conventions: Iterable[str]) -> list[str]:
         """The columns that have these conventional names, in that order."""
         return [self._by_key[name] for name in conventions if name in self._by_key]
 
@@ -43,4 +46,8 @@ class Header:
 
     def next_of(self, name: str) -> str | None:
         """The column that holds this one's value at the next state."""
-        return next(iter(self.named((f"next_{name_key(name)}", f"{name_key(name)}_next"))), None)
+        key = name_key(name)
+        forms = [f"next_{key}", f"{key}_next"]
+        if key in STATE_NAMES:  # beside other names these are too loose: `new_users` does not follow `users`
+            forms += [f"next{key}", f"new_{key}", f"{key}_prime", f"{key}'"]
+        return next(iter(self.named(forms)), None)

@@ -17,6 +17,7 @@ from kbb.data.steps import (
     in_episode_order,
     in_terminal_state,
     opens_run,
+    terminal_flags,
     times_of,
 )
 from kbb.errors import InputError
@@ -32,7 +33,7 @@ def terminal_row_of(table: Table, columns: Columns) -> str:
     """What a terminal row is, where the user has not said: a step, unless such rows plainly record none."""
     if columns.reward_on == "arrival":
         return "own_row"
-    terminal = flags_of(table, columns.terminal)
+    terminal = terminal_flags(table, columns)
     rewards = table.numbers(columns.reward or "")[terminal]
     if not len(rewards) or np.nan_to_num(rewards).any():
         return "last_step"
@@ -46,7 +47,7 @@ def terminal_row_of(table: Table, columns: Columns) -> str:
 
 
 def log_steps(table: Table, columns: Columns, notes: Notes) -> Steps:
-    terminal, truncated = flags_of(table, columns.terminal), flags_of(table, columns.truncated)
+    terminal, truncated = terminal_flags(table, columns), flags_of(table, columns.truncated)
     over = in_terminal_state(table, (columns.state or [])[0], columns)  # rows that only show an ending
     rewards = table.numbers(columns.reward or "")
     rows, opens = _ordered(table, columns, terminal | truncated | over)

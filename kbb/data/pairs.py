@@ -11,7 +11,16 @@ import numpy as np
 from kbb.arrays import Flags, Floats, Ints
 from kbb.data.header import Header
 from kbb.data.roles import as_list
-from kbb.data.steps import Notes, Steps, episode_ids, flags_of, in_episode_order, in_terminal_state, opens_run
+from kbb.data.steps import (
+    Notes,
+    Steps,
+    episode_ids,
+    flags_of,
+    in_episode_order,
+    in_terminal_state,
+    opens_run,
+    terminal_flags,
+)
 from kbb.errors import InputError
 from kbb.question import Columns
 from kbb.sources import Rows, refuse_any
@@ -42,7 +51,7 @@ class Pairs:
 
 
 def pair_steps(table: Table, columns: Columns, policy_columns: list[str], notes: Notes) -> Steps:
-    ended = flags_of(table, columns.terminal) | in_terminal_state(table, (columns.next_state or [])[0], columns)
+    ended = terminal_flags(table, columns) | in_terminal_state(table, (columns.next_state or [])[0], columns)
     truncated = flags_of(table, columns.truncated)
     over = in_terminal_state(table, (columns.state or [])[0], columns)
     pairs = Pairs(table, columns, _next_names(table, columns, policy_columns, needed=not (ended | over).all()))

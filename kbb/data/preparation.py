@@ -10,13 +10,14 @@ import numpy as np
 from kbb.arrays import Flags, Floats
 from kbb.data.actions import logged_actions, permissions_for, propensities, rule_for, with_target
 from kbb.data.controls import control_for, is_continuous, with_controls
+from kbb.data.doubts import refuse_attributes
 from kbb.data.encoding import Encoding, fit_features
 from kbb.data.logs import log_steps, terminal_row_of
 from kbb.data.pairs import pair_steps
 from kbb.data.resolution import resolve
 from kbb.data.roles import as_list
-from kbb.data.states import ending_labels, with_label_state
-from kbb.data.steps import Notes, Steps, flags_of
+from kbb.data.states import ending_labels, evident_endings, with_label_state
+from kbb.data.steps import Notes, Steps, flags_of, terminal_flags
 from kbb.data.usage import Usage
 from kbb.errors import InputError
 from kbb.policies import Control, Permissions, Rule
@@ -46,16 +47,15 @@ class Prepared:
 
 def prepare(table: Table, question: Question, policy_model: Model | None = None) -> Prepared:
     """Every row becomes part of a transition, or is refused, or is listed in the usage with the reason."""
-    question = resolve(table.info, question)
+    given, question = question.columns, resolve(table.info, question)
     if not table.rows:
         raise InputError("no_transitions", "The table has no rows.")
+    refuse_attributes(table, given, question.columns, question.gamma)
     earlier = _earlier_predictor(question, policy_model)
-    columns, notes = with_label_state(table, question.columns), Notes(table)
-    if columns.next_state:
-        steps = pair_steps(table, columns, _policy_columns(question, earlier), notes)
-    else:
-        columns = columns.model_copy(update={"terminal_row": columns.terminal_row or terminal_row_of(table, columns)})
-        steps = log_steps(table, columns, notes)
+    columns, policy_columns = with_label_state(table, question.columns), _policy_columns(question, earlier)
+    steps, columns, notes = _steps(table, columns, policy_columns)
+    if endings := evident_endings(steps, columns):
+        steps, columns, notes = _steps(table, columns.model_copy(update={"terminal_states": endings}), policy_columns)
     _check_steps(steps, columns, notes)
 
     features, states = fit_features(steps.states, columns.state or [], columns.categorical or [])
@@ -78,6 +78,15 @@ def prepare(table: Table, question: Question, policy_model: Model | None = None)
     usage.unused, usage.warnings = notes.unused, notes.warnings + slips
     prepared = replace(prepared, endings=ending_labels(table, steps, columns, features[0]))
     return prepared if weight.all() else _only(prepared, weight > 0)
+
+
+def _steps(table: Table, columns: Columns, policy_columns: list[str]) -> tuple[Steps, Columns, Notes]:
+    """The steps of either layout, and the roles with what the cells have settled."""
+    notes = Notes(table)
+    if columns.next_state:
+        return pair_steps(table, columns, policy_columns, notes), columns, notes
+    columns = columns.model_copy(update={"terminal_row": columns.terminal_row or terminal_row_of(table, columns)})
+    return log_steps(table, columns, notes), columns, notes
 
 
 def _earlier_predictor(question: Question, policy_model: Model | None) -> Predictor | None:
@@ -113,7 +122,7 @@ def _check_steps(steps: Steps, columns: Columns, notes: Notes) -> None:
             "`columns.episode` and `columns.terminal`. For pairs, set `columns.next_state`.",
         )
     truncated = flags_of(notes.table, columns.truncated)
-    if truncated.any() and flags_of(notes.table, columns.terminal)[truncated].all():
+    if truncated.any() and terminal_flags(notes.table, columns)[truncated].all():
         notes.warnings.append(
             f"Every row that is {columns.truncated!r} is also {columns.terminal!r}, and so counts as an ending. "
             f"If those episodes were only cut off, make {columns.terminal!r} false there."

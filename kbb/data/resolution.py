@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from kbb.data.conventions import AMBIGUOUS, ENTITIES
+from kbb.data.conventions import ENTITIES
 from kbb.data.header import Header
 from kbb.data.roles import unclaimed, with_conventions
 from kbb.errors import InputError
@@ -23,7 +23,7 @@ def resolve(info: TableInfo, question: Question) -> Question:
         policy, policy_columns = _spelled_policy(header, policy)
     columns = with_conventions(header, question.columns, policy_columns)
     _check_complete(header, columns, needs_action=policy.kind != "logged")
-    _check_ambiguity(header, columns, policy_columns)
+    _check_layout(header, columns)
     _check_consistent(columns)
     return question.model_copy(update={"columns": columns, "policy": policy})
 
@@ -45,30 +45,23 @@ def _check_complete(header: Header, columns: Columns, needs_action: bool) -> Non
             raise InputError("missing_role", f"Set `columns.{role}` to {meaning}. The columns are {header.listing()}.")
 
 
-def _check_ambiguity(header: Header, columns: Columns, policy_columns: list[str]) -> None:
-    """Refuse where using a column and ignoring it are both plausible, and would give different answers."""
-    roles, state = columns.model_dump(exclude_none=True), columns.state or []
-    for role, meaning in AMBIGUOUS.items():
-        for name in unclaimed(header, roles, (role,)):
-            if role not in roles and name not in policy_columns and not header.next_of(name):
-                raise InputError(
-                    "ambiguous_role",
-                    f"Column {name!r} may be {meaning}, or just an attribute. Set `columns.{role}` to {name!r} to use "
-                    'it so, or to "" to ignore it.',
-                )
-    if columns.next_state is None:
-        if paired := [name for name in state if header.next_of(name) not in (None, *state)]:
-            lacking = next(name for name in state if name not in paired)
-            raise InputError(
-                "ambiguous_role",
-                f"The table has {header.next_of(paired[0])!r} but no 'next_{lacking}'. For pairs, add it or set "
-                f"`columns.next_state` (which may repeat {lacking!r} if that never changes). For a log, set it to [].",
-            )
-        if columns.episode is None and (entities := unclaimed(header, roles, ENTITIES)):
-            raise InputError(
-                "ambiguous_role",
-                f'Any of {entities} may tell episodes apart. Set `columns.episode` to one, or to "" for none.',
-            )
+def _check_layout(header: Header, columns: Columns) -> None:
+    """A table without next states is a log. Refuse one that is half in pairs, or whose episodes are unclear."""
+    if columns.next_state is not None:
+        return
+    state = columns.state or []
+    if paired := [name for name in state if header.next_of(name) not in (None, *state)]:
+        lacking = next(name for name in state if name not in paired)
+        raise InputError(
+            "ambiguous_role",
+            f"The table has {header.next_of(paired[0])!r} but no 'next_{lacking}'. For pairs, add it or set "
+            f"`columns.next_state` (which may repeat {lacking!r} if that never changes). For a log, set it to [].",
+        )
+    if columns.episode is None and (entities := unclaimed(header, columns.model_dump(), ENTITIES)):
+        raise InputError(
+            "ambiguous_role",
+            f'Any of {entities} may tell episodes apart. Set `columns.episode` to one, or to "" for none.',
+        )
 
 
 def _check_consistent(columns: Columns) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from kbb.data.conventions import AMBIGUOUS, ENTITIES, NAMES, STATE_NAMES
+from kbb.data.conventions import ATTRIBUTES, ENTITIES, NAMES, STATE_NAMES
 from kbb.data.header import Header
 from kbb.question import Columns
 from kbb.tables import TableInfo, name_key
@@ -47,10 +47,12 @@ def with_conventions(header: Header, given: Columns, policy_columns: list[str]) 
     hinted_next = dict(zip(hints.get("state", []), hints.pop("next_state", []), strict=False))
     roles = hints | _spelled(header, given.model_dump(exclude_none=True))
     for role, conventions in NAMES.items():
-        if role not in roles:
-            _fill(roles, role, [name for name in header.named(conventions) if name not in policy_columns])
-    if "action" not in roles and (vector := _vector(header, NAMES["action"])):
-        roles["action"] = [name for name in vector if name not in policy_columns]
+        free = [name for name in unclaimed(header, roles, conventions) if name not in policy_columns]
+        if role not in roles and (free := [name for name in free if not _is_attribute(header, name)]):
+            roles[role] = free[0]
+    taken = _taken(roles) | set(policy_columns)
+    if "action" not in roles and (vector := _vector(header, NAMES["action"], taken)):
+        roles["action"] = vector
     if len(as_list(roles.get("action"))) == 1:
         roles["action"] = as_list(roles["action"])[0]
     if "state" not in roles and (state := _conventional_state(header, _taken(roles) | set(policy_columns))):
@@ -59,7 +61,9 @@ def with_conventions(header: Header, given: Columns, policy_columns: list[str]) 
         if "next_state" not in roles:
             _fill_next_state(header, roles, hinted_next, given.state or [])
         _fill_categorical(header, roles)
-    _fill_doubtful(header, roles)
+    if not roles.get("next_state") and "episode" not in roles:
+        entities = unclaimed(header, roles, ENTITIES)
+        roles["episode"] = entities[0] if len(entities) == 1 else None
     return Columns.model_validate(roles)
 
 
@@ -80,41 +84,25 @@ def _fill_categorical(header: Header, roles: dict[str, Any]) -> None:
         roles["categorical"] = [name for name in state if name in named or name in text]
 
 
-def _fill(roles: dict[str, Any], role: str, candidates: list[str]) -> None:
-    taken = _taken(roles | {"state": []} if role == "reward" else roles)  # a state may well show what it pays
-    if free := [name for name in candidates if name not in taken]:
-        roles[role] = free[0]
-
-
-def _fill_doubtful(header: Header, roles: dict[str, Any]) -> None:
-    """Names that could as well be attributes, where the rest of the table shows that they are not."""
-    pairs = bool(roles.get("next_state"))
-    if pairs or roles.get("state") == _named_state(header):
-        for role in AMBIGUOUS:
-            if role not in roles:
-                _fill(roles, role, [name for name in header.named((role,)) if not header.next_of(name)])
-    if not pairs and "episode" not in roles and len(entities := unclaimed(header, roles, ENTITIES)) == 1:
-        roles["episode"] = entities[0]
+def _is_attribute(header: Header, name: str) -> bool:
+    """A weight or duration that is made of words, or has a next value, describes the state and not the step."""
+    return name_key(name) in ATTRIBUTES and (header.kinds[name] == "text" or bool(header.next_of(name)))
 
 
 def unclaimed(header: Header, roles: dict[str, Any], conventions: tuple[str, ...]) -> list[str]:
     return [name for name in header.named(conventions) if name not in _taken(roles)]
 
 
-def _vector(header: Header, stems: tuple[str, ...]) -> list[str]:
-    """The columns of a list or an object with one of these names, or numbered ones such as `obs_0`."""
+def _vector(header: Header, stems: tuple[str, ...], taken: set[str]) -> list[str]:
+    """The free columns that have one of these names, as a list or an object may, or numbered ones such as `obs_0`."""
     for stem in stems:
         numbered = [name for name in header.names if re.fullmatch(rf"{stem}_?\d+", name_key(name))]
         if found := header.info.expand(stem) or numbered:
-            return found
+            return [name for name in found if name not in taken]
     return []
-
-
-def _named_state(header: Header) -> list[str]:
-    return _vector(header, STATE_NAMES)
 
 
 def _conventional_state(header: Header, taken: set[str]) -> list[str]:
     """The columns that are called the state, or else those that have a next value and no other role."""
-    named = [name for name in _named_state(header) if name not in taken]
+    named = _vector(header, STATE_NAMES, taken)
     return named or [name for name in header.names if name not in taken and header.next_of(name)]

@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 import pyarrow.compute as pc
 
+from kbb.data.conventions import ENDINGS
 from kbb.data.encoding import Feature, numeric_feature, standardise
-from kbb.data.steps import Steps, flags_of
+from kbb.data.steps import Steps, terminal_flags
 from kbb.errors import InputError
 from kbb.question import Columns
 from kbb.tables import Table, label, name_key, number
@@ -27,7 +28,7 @@ def _has_named_endings(table: Table, columns: Columns) -> bool:
     try:
         table.numbers(name)
     except InputError:
-        others = pc.unique(table.labels(name).filter(~flags_of(table, columns.terminal))).to_pylist()
+        others = pc.unique(table.labels(name).filter(~terminal_flags(table, columns))).to_pylist()
         named = {label(state) for state in columns.terminal_states or []}
         return all(text in named or _is_whole(text) for text in others)
     return False
@@ -55,6 +56,18 @@ def _is_numbered(table: Table, name: str) -> bool:
     return len(np.unique(standardise(values, feature.centre, feature.scale))) < distinct
 
 
+def evident_endings(steps: Steps, columns: Columns) -> list[str]:
+    """Where nothing else marks endings: the states with a name such as END, which are reached and never left."""
+    name, *others = columns.state or []
+    if others or columns.terminal is not None or columns.terminal_states is not None:
+        return []
+    if name not in (columns.categorical or []):
+        return []
+    distinct, codes = steps.states.labels(name)
+    never_left = (distinct[code] for code in np.setdiff1d(codes[steps.after], codes[steps.here]))
+    return [text for text in never_left if text and name_key(text) in ENDINGS]
+
+
 def ending_labels(table: Table, steps: Steps, columns: Columns, feature: Feature) -> list[str]:
     """The states that are worth 0: those named terminal, and labels that the data only ever end in."""
     named = [label(state) for state in columns.terminal_states or []]
@@ -63,7 +76,7 @@ def ending_labels(table: Table, steps: Steps, columns: Columns, feature: Feature
     if columns.next_state:
         reached = table.labels(columns.next_state[0]).take(steps.leaving.rows[steps.ended])
     elif columns.terminal_row == "own_row":
-        reached = table.labels(feature.name).filter(flags_of(table, columns.terminal))
+        reached = table.labels(feature.name).filter(terminal_flags(table, columns))
     else:
         return named
     return sorted({*named, *pc.unique(reached).drop_null().to_pylist()} - set(feature.labels))

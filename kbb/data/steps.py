@@ -8,11 +8,12 @@ import numpy as np
 import pyarrow.compute as pc
 
 from kbb.arrays import Flags, Floats, Ints
+from kbb.data.conventions import DONE_NAMES
 from kbb.data.usage import UnusedRows
 from kbb.errors import InputError
 from kbb.question import Columns
 from kbb.sources import Rows, ranked_labels, refuse_any
-from kbb.tables import Table, label
+from kbb.tables import Table, label, name_key
 
 EXAMPLES = 5
 
@@ -60,6 +61,16 @@ class Steps:
 
 def flags_of(table: Table, name: str | None) -> Flags:
     return table.flags(name) if name else np.zeros(table.rows, bool)
+
+
+def terminal_flags(table: Table, columns: Columns) -> Flags:
+    """Whether each row is an ending. A `done` that is true on every truncated row covers cut-offs too."""
+    terminal = flags_of(table, columns.terminal)
+    if name_key(columns.terminal or "") in DONE_NAMES:
+        truncated = flags_of(table, columns.truncated)
+        if terminal[truncated].all():
+            return terminal & ~truncated
+    return terminal
 
 
 def in_terminal_state(table: Table, name: str, columns: Columns) -> Flags:

@@ -140,3 +140,28 @@ def test_long_ids_stay_apart():
 def test_a_table_without_a_transition_is_refused():
     assert "No row has a next state" in refusal(columns_of("episode state reward", (1, "A", 1), (2, "B", 1)))
     assert "No row has a next state" in refusal(columns_of("state reward", ("END", 0)), terminal_states=["END"])
+
+
+@pytest.mark.parametrize(("role", "attribute"), [("weight", [71.5, 80]), ("duration", [310, 95])])
+def test_a_bare_weight_or_duration_is_used_unless_it_looks_like_an_attribute(role, attribute):
+    table = {"plan": ["A", "B"], "reward": [1, 2], "terminal": [0, 1]}
+    assert getattr(prepared(table | {role: [3, 1]}, state="plan").question.columns, role) == role
+    assert f"columns.{role}" in refusal(table | {role: attribute}, state="plan")
+    assert prepared(table | {role: attribute}, state="plan", **{role: role}).usage.transitions == 2
+
+
+def test_done_that_covers_every_truncated_row_is_no_ending_there():
+    rows = [("A", 1, 0, 0), ("B", 2, 1, 1), ("A", 3, 1, 0)]
+    ready = prepared(columns_of("state reward done truncated", *rows))
+    assert steps(ready) == [("A", 1, "B"), ("A", 3, None)]
+    assert ready.usage.cut_offs == 1
+
+
+def test_churned_is_an_ending():
+    table = columns_of("customer state reward churned", (1, "A", 1, "no"), (1, "B", 2, "yes"))
+    assert steps(prepared(table)) == [("A", 1, "B"), ("B", 2, None)]
+
+
+def test_a_last_state_called_end_is_an_ending():
+    ready = prepared(columns_of("state reward", ("A", 0), ("B", 0), ("END", 1)), reward_on="arrival")
+    assert steps(ready) == [("A", 0, "B"), ("B", 1, None)]

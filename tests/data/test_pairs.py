@@ -73,3 +73,15 @@ def test_episodes_start_at_their_first_rows():
     ready = prepared(table)
     assert starts(ready) == ["A", "B"]
     assert ready.usage.cut_offs == 2
+
+
+@pytest.mark.parametrize(("first", "second"), ["AB", "12"])
+def test_a_state_called_end_is_an_ending_if_no_step_leaves_it(first, second):
+    rows = [(first, 0, second)] * 3 + [(second, 1, "END")]
+    table = columns_of("state reward next_state", *rows)
+    assert set(steps(prepared(table))) == {(first, 0, second), (second, 1, None)}
+    assert prepared(table, terminal_states=[]).usage.terminals == 0
+
+
+def test_a_state_called_end_that_a_step_leaves_is_no_ending():
+    assert prepared(columns_of("state reward next_state", ("A", 1, "END"), ("END", 0, "A"))).usage.terminals == 0

@@ -42,17 +42,28 @@ def test_columns_with_a_next_value_are_the_state_unless_the_policy_reads_them():
     assert roles("x,p,action,reward,next_x,next_p,next_action,leak", policy).state == ["x"]
 
 
-def test_a_state_column_takes_no_other_role_by_its_name():
-    found = roles("weight,duration,time,terminal,reward", state=["weight", "duration", "time", "terminal"])
-    assert (found.weight, found.duration, found.time, found.terminal) == (None,) * 4
+@pytest.mark.parametrize("role", ["action", "terminal", "truncated", "episode", "time", "weight", "duration"])
+def test_a_state_column_takes_no_role_by_its_name(role):
+    assert getattr(roles(f"{role},reward", state=[role]), role) is None
+
+
+def test_a_state_column_is_the_reward_only_on_request():
+    assert "columns.reward" in refusal("reward,revenue", state=["reward"])
+    assert roles("reward,revenue", state=["reward"], reward="reward").reward == "reward"
 
 
 @pytest.mark.parametrize("role", ["weight", "duration"])
-def test_a_name_that_may_be_an_attribute_must_be_settled(role):
-    assert f"columns.{role}" in refusal(f"age,reward,{role}", state="age")
+def test_weight_and_duration_take_their_roles_unless_they_describe_the_state(role):
+    assert getattr(roles(f"age,reward,{role}", state="age"), role) == role
     assert getattr(roles(f"age,reward,{role}", state="age", **{role: ""}), role) == ""
-    assert getattr(roles(f"age,next_age,reward,{role}", state="age"), role) == role
     assert getattr(roles(f"age,next_age,reward,{role},next_{role}", state="age"), role) is None
+    assert getattr(suggest_roles(read({role: ["low", "high"]}).info), role) is None
+
+
+@pytest.mark.parametrize("name", ["new_state", "nextState", "state'", "state_prime"])
+def test_other_spellings_of_the_next_state(name):
+    assert roles(f"state,reward,{name}").next_state == [name]
+    assert roles("users,reward,new_users", state="users").next_state is None
 
 
 def test_customers_are_never_joined_for_want_of_a_role():
