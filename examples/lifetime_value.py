@@ -2,7 +2,7 @@
 
 import kbb
 
-log = kbb.examples.subscribers()  # or a pandas, polars or Arrow table, or a file's path
+log = kbb.examples.subscribers(customers=10_000)  # or a pandas, polars or Arrow table, or a file's path
 
 model = kbb.evaluate(
     log,
