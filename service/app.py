@@ -6,8 +6,9 @@ import asyncio
 import gc
 import logging
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from importlib.metadata import version
 
 from fastapi import FastAPI
@@ -15,7 +16,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi_offline import FastAPIOffline
 from threadpoolctl import threadpool_limits
 
-from service import dashboard, openapi, problems
+from service import dashboard, files, openapi, problems
 from service.context import Context
 from service.datasets.routes import router as datasets
 from service.jobs.routes import router as jobs
@@ -29,6 +30,8 @@ from service.models.routes import router as models
 from service.offload import warm_up
 from service.operate.routes import router as operate
 from service.settings import Settings
+
+SWEEP_SECONDS = 60
 
 log = logging.getLogger(__name__)
 
@@ -65,9 +68,13 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     app.state.models = ModelCache(context.database, settings.model_cache_bytes)
     _tune_for_latency()
     await warm_up(settings)
-    following = asyncio.create_task(_follow_other_processes(app))
+    chores = [
+        asyncio.create_task(_repeat(partial(_follow_other_processes, app), settings.poll_seconds)),
+        asyncio.create_task(_repeat(partial(run_in_threadpool, files.sweep, context), SWEEP_SECONDS)),
+    ]
     yield
-    following.cancel()
+    for chore in chores:
+        chore.cancel()
 
 
 def _tune_for_latency() -> None:
@@ -78,10 +85,14 @@ def _tune_for_latency() -> None:
 
 async def _follow_other_processes(app: FastAPI) -> None:
     """Drop the keys and models that were deleted elsewhere. While the database is away, what is known stands."""
+    await run_in_threadpool(app.state.keyring.refresh)
+    await app.state.models.drop_deleted()
+
+
+async def _repeat(chore: Callable[[], Awaitable[None]], seconds: float) -> None:
     while True:
-        await asyncio.sleep(app.state.settings.poll_seconds)
         try:
-            await run_in_threadpool(app.state.keyring.refresh)
-            await app.state.models.drop_deleted()
+            await chore()
         except Exception as error:
-            log.warning("cannot look for deleted keys and models: %s", error)
+            log.warning("housekeeping failed: %s", error)
+        await asyncio.sleep(seconds)

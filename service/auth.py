@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from fastapi import Request, Response
+from fastapi.concurrency import run_in_threadpool
 
-from service.keys.keyring import Caller, Keyring, make_ticket
+from service.keys.keyring import Caller, Keyring, make_cookie
 from service.problems import Problem
 
 COOKIE = "kbb_session"
@@ -37,7 +38,7 @@ async def _identify(request: Request) -> Caller:
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() == "bearer":
         return await _by_token(keyring, token.strip())
-    caller = keyring.by_ticket(request.cookies.get(COOKIE, ""))
+    caller = keyring.by_cookie(request.cookies.get(COOKIE, ""))
     if caller is None:
         raise _unauthorized("Send the header `Authorization: Bearer <token>`.")
     if request.method not in SAFE_METHODS:
@@ -63,9 +64,12 @@ def _unauthorized(detail: str) -> Problem:
 
 
 async def sign_in(request: Request, response: Response, credential: str) -> None:
-    """Set the cookie for a token, or for a ticket from a sign-in link."""
+    """Set the cookie for a token, or for a ticket from a sign-in link. A browser may open its used link again."""
     keyring: Keyring = request.app.state.keyring
-    caller = keyring.by_ticket(credential) or await _by_token(keyring, credential.strip())
-    ticket = make_ticket(keyring.first_token, COOKIE_SECONDS, caller.key_id)
+    caller = await run_in_threadpool(keyring.redeem, credential)
+    if caller is None and request.method == "GET" and keyring.by_cookie(request.cookies.get(COOKIE, "")):
+        return
+    caller = caller or await _by_token(keyring, credential.strip())
+    cookie = make_cookie(keyring.first_token, COOKIE_SECONDS, caller.key_id)
     secure = request.url.scheme == "https"
-    response.set_cookie(COOKIE, ticket, COOKIE_SECONDS, httponly=True, samesite="strict", secure=secure)
+    response.set_cookie(COOKIE, cookie, COOKIE_SECONDS, httponly=True, samesite="strict", secure=secure)

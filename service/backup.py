@@ -20,7 +20,8 @@ from sqlalchemy.exc import DatabaseError
 from kbb.errors import InputError
 from service.database import Database
 from service.datasets.tables import DatasetRow
-from service.jobs.tables import JobRow, WorkerRow, result_key
+from service.files import LooseFile
+from service.jobs.tables import JobRow, WorkerRow
 from service.mdps.tables import MdpRow
 from service.settings import Settings
 from service.storage import Storage
@@ -108,15 +109,19 @@ def _copy_database(source: Path, destination: Path) -> None:
 
 
 def _prepare(settings: Settings, snapshot: Path) -> set[str]:
-    """Migrate a snapshot and drop its workers, so that its running jobs start again at once. Returns its files."""
+    """Migrate a snapshot, and return the keys of its files.
+
+    Its workers are dropped, so that its running jobs start again at once. So are its notes of loose files, which the
+    original service may since have adopted.
+    """
     database = Database(settings.model_copy(update={"database_url": f"sqlite:///{snapshot}"}))
     try:
         database.migrate()
         with database.session() as session:
             session.execute(delete(WorkerRow))
+            session.execute(delete(LooseFile))
             keys = {row.file_key for table in (DatasetRow, MdpRow) for row in session.scalars(select(table))}
-            scored = select(JobRow.id, JobRow.attempt).where(JobRow.kind == "score", JobRow.status == "succeeded")
-            return keys | {result_key(*job) for job in session.execute(scored)}
+            return keys | {job.file_key for job in session.scalars(select(JobRow)) if job.has_result}
     finally:
         database.engine.dispose()  # which folds the write-ahead log into the file
 

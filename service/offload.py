@@ -31,9 +31,12 @@ async def offload(settings: Settings, function: Callable[..., T], *arguments: An
         async with _limiter(function, settings.api_helpers):
             with move_on_after(settings.max_read_seconds):
                 return await to_process.run_sync(_call, function, *arguments, cancellable=True, limiter=_UNLIMITED)
-    except BrokenWorkerProcess:
-        detail = "The process that read this input died, most likely for lack of memory. Send less, or check the file."
-        raise LimitError("out_of_memory", detail) from None
+    except BrokenWorkerProcess:  # which does not say whether it crashed or was killed
+        raise InputError(
+            "unreadable_input",
+            "The process that read this input died. A damaged file does that: save or export it again. So can an "
+            "input that is too large for the server's memory: send less at once.",
+        ) from None
     detail = f"The input took over {settings.max_read_seconds:g} s to read. Send less, or raise KBB_MAX_READ_SECONDS."
     raise LimitError("too_slow", detail)
 
@@ -57,8 +60,6 @@ def _call(function: Callable[..., T], *arguments: Any) -> T:
     try:
         with threadpool_limits(1):
             return function(*arguments)
-    except InputError as error:  # only these two kinds are sure to survive the way back
-        raise (LimitError if isinstance(error, LimitError) else InputError)(error.code, error.detail) from None
     except Exception as error:
         error.add_note(traceback.format_exc())  # for the log, as a traceback does not cross processes
         raise

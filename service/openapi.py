@@ -13,6 +13,7 @@ from service.auth import required_scope
 
 Schema = dict[str, Any]
 
+BYTES = "application/octet-stream"
 BINARY: Schema = {"type": "string", "format": "binary"}
 
 DESCRIPTION = """\
@@ -56,9 +57,9 @@ def list_parameter(name: str, choices: Sequence[str], description: str) -> Schem
     return {"parameters": [{"name": name, "in": "query", "description": description, "schema": schema}]}
 
 
-def download(media_type: str, description: str) -> dict[int | str, Schema]:
-    """`responses` for a route that answers with a file."""
-    return {200: {"description": description, "content": {media_type: {"schema": BINARY}}}}
+def download(description: str, *media_types: str) -> dict[int | str, Schema]:
+    """`responses` for a route that answers with a file. Client generators take the first type, so that is `BYTES`."""
+    return {200: {"description": description, "content": {kind: {"schema": BINARY} for kind in (BYTES, *media_types)}}}
 
 
 def upload_body(title: str, description: str, options: type[BaseModel] | None = None) -> Schema:

@@ -50,6 +50,10 @@ class Problem(HTTPException):
         return Response(body.model_dump_json(), self.status_code, self.headers, MEDIA_TYPE)
 
 
+class FileGone(FileNotFoundError):
+    """The storage lacks the file with this key, as when its row is deleted while a request is being checked."""
+
+
 def too_large(what: str, limit: int, setting: str) -> Problem:
     detail = f"{what} is over the limit of {limit:,} bytes. Send less, or raise KBB_{setting.upper()}."
     return Problem(413, "too_large", detail)
@@ -66,6 +70,9 @@ def as_problem(error: Exception) -> Problem:
         case HTTPException():
             code = HTTPStatus(error.status_code).phrase.lower().replace(" ", "_")
             return Problem(error.status_code, code, f"{error.detail}. /docs lists the calls.", error.headers)
+        case FileGone():
+            detail = f"The file of {error} is gone. Unless it was just deleted, check the server's KBB_STORAGE_URL."
+            return Problem(404, "not_found", detail)
         case ClientDisconnect():
             return Problem(400, "cut_off", "The request ended before its body did. Send it again.")
     log.error("request failed: %s", error, exc_info=None if isinstance(error, DATABASE_AWAY) else error)

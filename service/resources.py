@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
 from pydantic import BaseModel
 
+from service import files
 from service.context import Context
 from service.database import FileResource, Resource
 from service.jobs.store import refuse_if_needed
@@ -28,14 +28,12 @@ async def add(context: Context, table: type[Row], name: str, make: Callable[...,
 
 
 def _keep(context: Context, row: FileResource, file: Path) -> None:
-    context.storage.put(file, row.file_key)
-    try:
+    files.expect(context, row.file_key)
+    with files.removed_on_error(context, row.file_key):
+        context.storage.put(file, row.file_key)
         with context.database.session() as session:
+            files.adopt(session, row.file_key)
             session.add(row)
-    except Exception:
-        with suppress(OSError):
-            context.storage.delete(row.file_key)
-        raise
 
 
 def delete(context: Context, table: type[Resource], id: str) -> None:
@@ -44,5 +42,7 @@ def delete(context: Context, table: type[Resource], id: str) -> None:
         row = table.hold(session, id)
         refuse_if_needed(session, id)
         session.delete(row)
+        if isinstance(row, FileResource):
+            files.release(session, row.file_key)
     if isinstance(row, FileResource):
-        context.storage.delete(row.file_key)
+        files.remove(context, row.file_key)

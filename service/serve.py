@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 RESTART_SECONDS = 0.5
 READY_SECONDS = 45  # after which the API starts without the worker
+REFUSAL_SECONDS = 10  # for the API to meet the same bad setting as the worker, report it once, and hang up
 DRAIN_SECONDS = 3  # for open requests, at shutdown
 
 log = logging.getLogger(__name__)
@@ -36,6 +37,7 @@ def serve(settings: Settings, worker: bool = True, on_ready: Callable[[], object
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # uvicorn raises it again once it has stopped
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         listener = stack.enter_context(_bind(settings))
+        settings.first_token()  # an empty one is refused here, in one line
         supervisor = stack.enter_context(closing(Supervisor(settings))) if worker else None
         # Imported late, so that the worker starts meanwhile.
         from service.app import create_app
@@ -125,5 +127,10 @@ def _work(settings: Settings, supervisor: Connection) -> None:
     try:
         run_worker(settings, supervisor)
     except Exception as error:
-        log.error("the worker failed: %s", error, exc_info=not isinstance(error, InputError))
+        from service.problems import DATABASE_AWAY  # imported late, as in `serve`
+
+        if not isinstance(error, (InputError, OSError, *DATABASE_AWAY)):
+            log.exception("the worker failed")
+        elif not supervisor.poll(REFUSAL_SECONDS):
+            log.error("the worker cannot run: %s", error)
         sys.exit(1)

@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 from pyarrow import fs
 
 from kbb.errors import InputError
+from service.problems import FileGone
 from service.settings import MB, Settings
 
 
@@ -27,21 +28,18 @@ class Storage:
 
     def put(self, source: Path, key: str) -> None:
         """Store a finished scratch file, which may be moved. On return it would survive a power cut."""
-        try:
-            if self.is_local:
-                _move_durably(source, Path(self.path(key)))
-            else:
-                with source.open("rb") as file, self.files.open_output_stream(self.path(key)) as stored:
-                    while piece := file.read(40 * MB):
-                        stored.write(piece)
-                        stored.flush()  # or all that the network has yet to take piles up in memory
-        except BaseException:
-            with suppress(OSError):
-                self.delete(key)
-            raise
+        if self.is_local:
+            return _move_durably(source, Path(self.path(key)))
+        with source.open("rb") as file, self.files.open_output_stream(self.path(key)) as stored:
+            while piece := file.read(40 * MB):
+                stored.write(piece)
+                stored.flush()  # or all that the network has yet to take piles up in memory
 
     def open(self, key: str) -> pa.NativeFile:
-        return self.files.open_input_file(self.path(key))
+        try:
+            return self.files.open_input_file(self.path(key))
+        except FileNotFoundError:
+            raise FileGone(key) from None
 
     def read(self, key: str) -> bytes:
         with self.open(key) as file:

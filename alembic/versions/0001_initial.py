@@ -25,6 +25,18 @@ def upgrade() -> None:
         sa.Column("digest", sa.String(64), nullable=False),
         sa.UniqueConstraint("digest", name="uq_keys_digest"),
     )
+    op.create_table(
+        "used_tickets",
+        sa.Column("id", sa.String(40), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_used_tickets"),
+    )
+    op.create_table(
+        "loose_files",
+        sa.Column("key", sa.String(80), nullable=False),
+        sa.Column("noted_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("unwanted", sa.Boolean, nullable=False),
+        sa.PrimaryKeyConstraint("key", name="pk_loose_files"),
+    )
     for name in ("datasets", "mdps"):
         resource(name, sa.Column("name", sa.String, nullable=False), sa.Column("info", sa.JSON, nullable=False))
     resource(

@@ -39,16 +39,17 @@ def import_file(
     options: ReadOptions | None = None,
     limits: SpecLimits | None = None,
     read_limits: ReadLimits | None = None,
+    scratch: Path | None = None,
 ) -> Mdp:
-    """Read the file that its owner called `name`."""
+    """Read the file that its owner called `name`. A table is unpacked in `scratch`, or in the temporary folder."""
     path, limits = Path(path), limits or SpecLimits()
     name = name or path.name
     if _is_npz(path):
         return _from_arrays(read_npz(path, read_limits), limits, read_limits)
     if _is_json_object(path, name) and (mdp := _from_document(read_json(path, read_limits), limits)):
         return mdp
-    with TemporaryDirectory() as scratch:
-        stored = Path(scratch) / "entries"
+    with TemporaryDirectory(dir=scratch) as folder:
+        stored = Path(folder) / "entries"
         info = ingest(path, stored, name=name, options=options, limits=read_limits)
         return _from_table(Table.open(stored, info), limits)
 

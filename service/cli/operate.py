@@ -51,7 +51,7 @@ def _welcome(settings: Settings) -> None:
     click.echo(
         f"kbb is ready at {_address(settings)}\n"
         f"  Dashboard  {_sign_in_link(settings)}\n"
-        f"             (signs you in for the next {LINK_MINUTES} minutes; `kbb link` prints another)\n"
+        f"             (signs you in once, within {LINK_MINUTES} minutes; `kbb link` prints another)\n"
         f"  API docs   {_address(settings)}/docs\n"
         f"  Token      in {'KBB_TOKEN' if settings.token else settings.token_file}"
     )
@@ -63,7 +63,7 @@ def _address(settings: Settings) -> str:
 
 
 def _sign_in_link(settings: Settings) -> str:
-    """Standard output often ends up in a log, so the link holds a ticket that soon expires, never the token."""
+    """Standard output often ends up in a log, so the link holds a ticket for one sign-in, never the token."""
     from service.keys.keyring import make_ticket
 
     return f"{_address(settings)}/sign-in?ticket={make_ticket(settings.first_token(), LINK_MINUTES * 60)}"

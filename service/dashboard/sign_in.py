@@ -15,7 +15,7 @@ router = APIRouter(route_class=PageRoute)
 async def sign_in_by_link(request: Request, ticket: str = "") -> Response:
     if not ticket:
         return render("sign_in.html", message=None)
-    return await _sign_in(request, ticket, "That link has expired, or belongs to another server.")
+    return await _sign_in(request, ticket, "That link was used, has expired, or belongs to another server.")
 
 
 @router.post("/sign-in")

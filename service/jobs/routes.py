@@ -16,9 +16,9 @@ from service.context import Context
 from service.dependencies import ContextDep, SessionDep
 from service.jobs import following, store, submission
 from service.jobs.schemas import IterationPage, Job, JobCheck, JobRequest, ScoreOptions, ScoreRequest
-from service.jobs.tables import JobRow, Status, result_key
+from service.jobs.tables import JobRow, Status
 from service.offload import offload
-from service.openapi import BINARY
+from service.openapi import download
 from service.pagination import CursorDep, Page, paginate
 from service.problems import Problem
 from service.settings import MB
@@ -33,6 +33,7 @@ SVG, EVENTS = "image/svg+xml", "text/event-stream"
 Responses = dict[int | str, dict[str, Any]]
 
 EVENT_STREAM: Responses = {200: {"content": {EVENTS: {"schema": {"description": "Server-sent events."}}}}}
+RESULT: Responses = download("The scored table.", *RESULT_TYPES.values()) | {409: {}}
 SUBMITTED: Responses = {
     201: {"model": Job, "description": "The job has ended."},
     202: {"description": "The job is queued or running. `Location` has its path."},
@@ -40,11 +41,6 @@ SUBMITTED: Responses = {
     409: {},
     429: {},
 }
-
-
-def _file(*media_types: str) -> Responses:
-    """Client generators take the first type that they know, and only this one reaches the caller as bytes."""
-    return {200: {"content": {kind: {"schema": BINARY} for kind in ("application/octet-stream", *media_types)}}}
 
 
 async def wait_seconds(
@@ -151,7 +147,7 @@ def stream_events(
     return StreamingResponse(following.events(context, id, last_event_id), media_type=EVENTS, headers=unbuffered)
 
 
-@router.get("/{id}/plot", response_class=Response, responses=_file(SVG))
+@router.get("/{id}/plot", response_class=Response, responses=download("The plot.", SVG))
 async def plot_convergence(id: str, context: ContextDep) -> Response:
     """The convergence log so far, as an SVG image."""
     history = await run_in_threadpool(_history, context, id)
@@ -163,19 +159,17 @@ def _history(context: Context, id: str) -> dict[str, list[Iteration]]:
         return {JobRow.get(session, id).request.get("method", ""): store.iterations_after(session, id)}
 
 
-@router.get("/{id}/result", response_class=StreamingResponse, responses=_file(*RESULT_TYPES.values()) | {409: {}})
+@router.get("/{id}/result", response_class=StreamingResponse, responses=RESULT)
 def download_result(id: str, context: ContextDep, session: SessionDep) -> StreamingResponse:
     """The table that a scoring job wrote."""
     row = JobRow.get(session, id)
     if row.kind != "score":
-        raise Problem(
-            409, "no_result", f"Job {id} is a fit, which yields a model. POST /v1/models/{{id}}/score scores."
-        )
-    if row.status != "succeeded":
-        raise Problem(
-            409, "no_result", f"Job {id} has a result only once it has succeeded. Its status is {row.status}."
-        )
-    file, format = context.storage.open(result_key(id, row.attempt)), row.request["format"]
+        detail = f"Job {id} is a fit, which yields a model. POST /v1/models/{{id}}/score scores."
+        raise Problem(409, "no_result", detail)
+    if not row.has_result:
+        detail = f"Job {id} has a result only once it has succeeded. Its status is {row.status}."
+        raise Problem(409, "no_result", detail)
+    file, format = context.storage.open(row.file_key), row.request["format"]
     headers = {"Content-Disposition": f'attachment; filename="{id}.{format}"', "Content-Length": str(file.size())}
     return StreamingResponse(_chunks(file), media_type=RESULT_TYPES[format], headers=headers)
 

@@ -12,6 +12,7 @@ from kbb.data.usage import Usage
 from kbb.question import Question, Strict
 from kbb.report import Iteration
 from service.jobs.tables import UNFINISHED, Kind, Status
+from service.models.predictions import Extra
 
 EXAMPLE: JsonDict = {
     "dataset": "ds_066413b255d42555b7fa8dcc",
@@ -52,7 +53,7 @@ class ScoreOptions(Strict):
     keep: list[str] | None = Field(
         None, description="Columns to copy beside the predictions, such as ids. By default all but the state columns."
     )
-    include: list[Literal["q", "std_errors", "actions"]] = Field([], description="What to add to the values.")
+    include: list[Extra] = Field([], description="What to add to the values.")
     format: Literal["csv", "parquet"] = Field("csv", description="The format of the result.")
 
 

@@ -6,11 +6,12 @@ from sqlalchemy import or_, select, update
 from sqlalchemy.orm import Session
 
 from kbb.report import Iteration
+from service import files
 from service.context import Context
 from service.database import now
 from service.jobs.changes import announce
 from service.jobs.schemas import Job, JobRequest, ScoreRequest
-from service.jobs.tables import UNFINISHED, IterationRow, JobRow, result_key
+from service.jobs.tables import UNFINISHED, IterationRow, JobRow
 from service.problems import Problem
 
 
@@ -19,8 +20,7 @@ def request_of(row: JobRow) -> JobRequest | ScoreRequest:
 
 
 def show(row: JobRow) -> Job:
-    scored = row.kind == "score" and row.status == "succeeded"
-    made = {"request": request_of(row), "result": f"/v1/jobs/{row.id}/result" if scored else None}
+    made = {"request": request_of(row), "result": f"/v1/jobs/{row.id}/result" if row.has_result else None}
     return Job.model_validate({name: getattr(row, name) for name in Job.model_fields if name not in made} | made)
 
 
@@ -52,9 +52,10 @@ def delete(context: Context, id: str) -> None:
         row = JobRow.hold(session, id)
         session.delete(row)
         announce(session)
-    if row.kind == "score":
-        for attempt in range(1, row.attempt + 1):
-            context.storage.delete(result_key(id, attempt))
+        if row.has_result:
+            files.release(session, row.file_key)
+    if row.has_result:
+        files.remove(context, row.file_key)
 
 
 def refuse_if_needed(session: Session, id: str) -> None:

@@ -41,10 +41,14 @@ class JobRow(Resource):
     model: Mapped[str | None] = mapped_column(String(40))
     error: Mapped[dict[str, str] | None] = mapped_column(JSON(none_as_null=True))
 
+    @property
+    def has_result(self) -> bool:
+        return self.kind == "score" and self.status == "succeeded"
 
-def result_key(job: str, attempt: int) -> str:
-    """Where a scored table is stored. Each attempt has its own, so a stale one cannot overwrite what is published."""
-    return f"results/{job}.{attempt}"
+    @property
+    def file_key(self) -> str:
+        """Where its scored table is stored. Each attempt has its own, so a stale one cannot overwrite the result."""
+        return f"results/{self.id}.{self.attempt}"
 
 
 class IterationRow(Base):

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import hashlib
 import hmac
+import secrets
 import threading
 import time
 from dataclasses import dataclass
 
 from anyio import CapacityLimiter, to_thread
 from sqlalchemy import select
+from sqlalchemy.exc import IntegrityError
 
 from service.database import Database
-from service.keys.tables import KeyRow
+from service.keys.tables import KeyRow, UsedTicket
 from service.settings import TOKEN_PREFIX
+
+TICKET_PREFIX = "link_"
 
 
 @dataclass(frozen=True)
@@ -31,10 +35,28 @@ def digest(token: str) -> str:
     return hashlib.sha256(token.encode()).hexdigest()
 
 
-def make_ticket(first_token: str, seconds: int, key_id: str = OWNER.key_id) -> str:
-    """A signed stand-in for a key that expires, for links and cookies, which must not hold the token itself."""
-    claim = f"{key_id}.{int(time.time()) + seconds}"
+def make_ticket(first_token: str, seconds: int) -> str:
+    """What a sign-in link holds. Links end up in logs, so a ticket works once, and never as a token or a cookie."""
+    return _sign(first_token, TICKET_PREFIX + secrets.token_hex(8), seconds)
+
+
+def make_cookie(first_token: str, seconds: int, key_id: str = OWNER.key_id) -> str:
+    """A stand-in for a key, so that a browser need not keep the token."""
+    return _sign(first_token, key_id, seconds)
+
+
+def _sign(first_token: str, subject: str, seconds: int) -> str:
+    claim = f"{subject}.{int(time.time()) + seconds}"
     return f"{claim}.{_signature(first_token, claim)}"
+
+
+def _subject(first_token: str, signed: str) -> str:
+    """What `_sign` was given; empty if it is forged or has expired."""
+    claim, _, signature = signed.rpartition(".")
+    if not hmac.compare_digest(signature.encode(), _signature(first_token, claim).encode()):
+        return ""
+    subject, expires = claim.split(".")
+    return subject if time.time() <= int(expires) else ""
 
 
 def _signature(first_token: str, claim: str) -> str:
@@ -64,11 +86,20 @@ class Keyring:
             await to_thread.run_sync(self.refresh, limiter=self._strangers)
         return self.by_token(token)
 
-    def by_ticket(self, ticket: str) -> Caller | None:
-        claim, _, signature = ticket.rpartition(".")
-        if not hmac.compare_digest(signature.encode(), _signature(self.first_token, claim).encode()):
+    def by_cookie(self, cookie: str) -> Caller | None:
+        """No cookie manages keys, so a sign-in cannot be turned into lasting access."""
+        key_id = _subject(self.first_token, cookie)
+        found = (Caller(key_id, key.scopes - {"keys"}) for key in self._callers.values() if key.key_id == key_id)
+        return next(found, None)
+
+    def redeem(self, ticket: str) -> Caller | None:
+        """Use a ticket up, for all API processes and across restarts."""
+        id = _subject(self.first_token, ticket)
+        if not id.startswith(TICKET_PREFIX):
             return None
-        key_id, expires = claim.split(".")
-        if int(expires) < time.time():
+        try:
+            with self._database.session() as session:
+                session.add(UsedTicket(id=id))
+        except IntegrityError:
             return None
-        return next((caller for caller in self._callers.values() if caller.key_id == key_id), None)
+        return OWNER

@@ -3,7 +3,7 @@ from __future__ import annotations
 from sqlalchemy import JSON, String
 from sqlalchemy.orm import Mapped, mapped_column
 
-from service.database import Resource
+from service.database import Base, Resource
 
 
 class KeyRow(Resource):
@@ -13,3 +13,11 @@ class KeyRow(Resource):
     name: Mapped[str]
     scopes: Mapped[list[str]] = mapped_column(JSON)
     digest: Mapped[str] = mapped_column(String(64), unique=True)  # of the token, which is not kept
+
+
+class UsedTicket(Base):
+    """A sign-in link that has been opened."""
+
+    __tablename__ = "used_tickets"
+
+    id: Mapped[str] = mapped_column(String(40), primary_key=True)

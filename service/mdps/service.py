@@ -5,21 +5,20 @@ from __future__ import annotations
 from datetime import datetime
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import Field, ValidationError
 
 import kbb
 from kbb import mdp, tables
+from kbb.mdp.building import SPEC
 from kbb.mdp.logs import EPISODE_STEPS
-from kbb.mdp.specs import MdpInfo, Spec
-from kbb.question import Policy
+from kbb.mdp.specs import MdpInfo
+from kbb.question import Policy, Strict
 from kbb.tables import ReadOptions, TableInfo
 from service.bodies import parse_json
 from service.mdps.tables import MdpRow
 from service.problems import invalid
 from service.settings import Settings
 from service.storage import Storage
-
-SPEC: TypeAdapter[Spec] = TypeAdapter(Spec)
 
 
 class Mdp(MdpInfo):
@@ -30,10 +29,8 @@ class Mdp(MdpInfo):
     created_at: datetime
 
 
-class SampleRequest(BaseModel):
+class SampleRequest(Strict):
     """What to draw from an MDP."""
-
-    model_config = ConfigDict(extra="forbid")
 
     rows: int = Field(10_000, ge=1, description="The number of transitions.")
     policy: Policy | None = Field(None, description="The policy that acts. By default, `uniform`.")
@@ -56,7 +53,8 @@ def build(destination: Path, body: Path, settings: Settings) -> MdpInfo:
 
 
 def import_file(destination: Path, source: Path, name: str, options: ReadOptions, settings: Settings) -> MdpInfo:
-    return _write(mdp.import_file(source, name, options, settings.spec_limits, settings.read_limits), destination)
+    built = mdp.import_file(source, name, options, settings.spec_limits, settings.read_limits, destination.parent)
+    return _write(built, destination)
 
 
 def _write(built: mdp.Mdp, destination: Path) -> MdpInfo:

@@ -19,13 +19,13 @@ from service.models.predictions import ARROW, Extra, Predictions, PredictRequest
 from service.models.service import Model, read_artifact, save_model, show, summary_json
 from service.models.tables import ModelRow
 from service.offload import offload
+from service.openapi import BYTES
 from service.pagination import CursorDep, Page, paginate
 from service.settings import MB
 from service.uploads import receive_body, receive_upload
 
 router = api_router("models")
 
-BYTES = "application/octet-stream"
 EXAMPLE = {"states": [{"engagement": 0.7, "tenure": 3, "plan": "plus"}]}
 INLINE_BYTES = 2048  # a few states take less time than handing them to a thread
 THREAD_BYTES = 2 * MB  # parsing more would hold the interpreter lock for over a few milliseconds
@@ -96,7 +96,7 @@ def get_model(id: str, session: SessionDep) -> Model:
     return show(ModelRow.get(session, id))
 
 
-@router.get("/{id}/artifact", response_class=Response, responses=openapi.download(BYTES, "The model's file."))
+@router.get("/{id}/artifact", response_class=Response, responses=openapi.download("The model's file."))
 def download_model(id: str, session: SessionDep) -> Response:
     """The model as one file, which `kbb.load` opens without a server."""
     artifact = read_artifact(session, id)

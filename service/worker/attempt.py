@@ -15,6 +15,7 @@ from sqlalchemy import ColumnElement, and_, delete, insert, or_, select, update
 from sqlalchemy.orm import Session
 
 from kbb.report import Iteration
+from service import files
 from service.context import Context
 from service.database import now
 from service.jobs.changes import announce
@@ -33,12 +34,12 @@ class Backlog:
     """Progress that is not written yet."""
 
     def __init__(self) -> None:
-        self.iterations: list[Iteration] = []
+        self.iterations: dict[int, Iteration] = {}  # a row that is reported again replaces the earlier one
         self.progress: Progress | None = None
 
     def add(self, report: Iteration | int) -> None:
         if isinstance(report, Iteration):
-            self.iterations.append(report)
+            self.iterations[report.iteration] = report
             self.progress = Progress.model_validate(report, from_attributes=True)
         else:
             self.progress = Progress(rows_scored=report)
@@ -69,11 +70,13 @@ class Attempt:
             return self._write(session, backlog) is not None
 
     def succeed(self, backlog: Backlog, fitted: Fitted | None) -> bool:
-        """Publish the result, and tell whether it is this attempt's that stands."""
+        """Publish the model, or else the stored table, and tell whether it is this attempt's that stands."""
         with self.context.database.session() as session:
             row = self._write(session, backlog, status="succeeded", finished_at=now())
             if row and fitted:
                 row.model = save_model(session, fitted.summary, fitted.artifact, job=self.job).id
+            elif row:
+                files.adopt(session, row.file_key)
             row = row or session.get(JobRow, self.job)
             return row is not None and (row.status, row.attempt) == ("succeeded", self.number)
 
@@ -105,9 +108,9 @@ class Attempt:
             values["progress"] = orjson.loads(backlog.progress.model_dump_json())  # with NaN as null
         row = _change(session, self._current, **values)
         if row and backlog.iterations:
-            rows = [{"job_id": self.job, **dict(iteration)} for iteration in backlog.iterations]
-            # Some may be there already, from a commit whose answer got lost.
-            written = (IterationRow.job_id == self.job, IterationRow.iteration >= rows[0]["iteration"])
+            rows = [{"job_id": self.job, **dict(iteration)} for iteration in backlog.iterations.values()]
+            # Some may be there already: reported before, or from a commit whose answer got lost.
+            written = (IterationRow.job_id == self.job, IterationRow.iteration.in_(backlog.iterations))
             session.execute(delete(IterationRow).where(*written))
             session.execute(insert(IterationRow), rows)
         return row

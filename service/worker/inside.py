@@ -22,7 +22,6 @@ PRELOADED = [
     "pandas",  # Arrow imports it, if it is installed, on first making a NumPy array
     *(module.name for module in pkgutil.walk_packages(kbb.__path__, "kbb.")),  # solvers are imported on first use
     "service.jobs.tasks",
-    "service.offload",  # teaches pickle the library's errors
     "service.cli",  # multiprocessing runs the main script's imports again in each process
 ]
 

@@ -11,11 +11,11 @@ from functools import partial
 from typing import Any, TypeVar
 
 from kbb.errors import InputError
-from service import logs
+from service import files, logs
 from service.context import Context
 from service.jobs import store, tasks
 from service.jobs.schemas import JobError, JobRequest
-from service.jobs.tables import JobRow, result_key
+from service.jobs.tables import JobRow
 from service.problems import DATABASE_AWAY, is_disk_full
 from service.worker.attempt import Attempt, Backlog
 from service.worker.child import Child, Died, Raised, Returned, Task
@@ -92,16 +92,16 @@ class Run:
         request = store.request_of(row)
         inputs = _persist(tasks.Inputs.of, self.context, request)
         if isinstance(request, JobRequest):
-            fitted = self._compute(partial(tasks.fit, inputs, request))
-            if not _persist(self.attempt.succeed, self.backlog, fitted):
-                raise Unwanted
-            return
-        storage, key = self.context.storage, result_key(row.id, row.attempt)
-        with storage.scratch() as folder:
+            return self._publish(self._compute(partial(tasks.fit, inputs, request)))
+        with self.context.storage.scratch() as folder:
             self._compute(partial(tasks.score, inputs, request, folder / "result"))
-            storage.put(folder / "result", key)
-        if not _persist(self.attempt.succeed, self.backlog, None):
-            storage.delete(key)
+            _persist(files.expect, self.context, row.file_key)
+            with files.removed_on_error(self.context, row.file_key):
+                self.context.storage.put(folder / "result", row.file_key)
+                self._publish(None)
+
+    def _publish(self, fitted: tasks.Fitted | None) -> None:
+        if not _persist(self.attempt.succeed, self.backlog, fitted):
             raise Unwanted
 
     def _compute(self, task: Task) -> Any:

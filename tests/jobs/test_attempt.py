@@ -55,6 +55,15 @@ def test_each_write_can_be_repeated_if_its_answer_is_lost(context):
     assert outcome(context) == ("succeeded", 1, 3)
 
 
+def test_a_row_that_is_reported_again_is_replaced(context):
+    attempt = Attempt(context, "job_1", 1, "a")
+    attempt.claim()
+    attempt.record(backlog(1, 2, 3))
+    attempt.record(backlog(4, 5))
+    with context.database.session() as session:
+        assert [row.bellman_residual for row in store.iterations_after(session, "job_1")] == [4, 5, 3]
+
+
 def test_a_superseded_attempt_changes_nothing(context):
     stale, current = Attempt(context, "job_1", 1, "a"), Attempt(context, "job_1", 2, "a")
     stale.claim()

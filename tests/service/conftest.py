@@ -1,7 +1,17 @@
 import numpy as np
 import pytest
 
+from service.context import Context
+from service.settings import Settings
 from tests.service.helpers import CHAIN, parquet
+
+
+@pytest.fixture
+def context(tmp_path, backends):
+    """An empty database, not yet migrated, and an empty storage."""
+    context = Context(Settings(data_dir=tmp_path, **backends))
+    yield context
+    context.database.engine.dispose()
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ import stat
 import pytest
 
 from service.auth import COOKIE
-from service.keys.keyring import make_ticket
+from service.keys.keyring import make_cookie, make_ticket
 from tests.service.helpers import CHAIN, CHAIN_SPEC, eventually, problem, unfinished_upload
 
 OPEN = {"/healthz", "/readyz"}
@@ -64,7 +64,7 @@ def test_a_key_is_shown_once_and_can_be_revoked(server):
 
 def test_the_cookie_reads_but_only_writes_from_its_own_origin(server):
     browser = server.client(None)
-    browser.cookies[COOKIE] = make_ticket(server.token, 60)
+    browser.cookies[COOKIE] = make_cookie(server.token, 60)
     assert browser.get("/v1/models").status_code == 200
     for origin in ({}, {"Origin": "null"}, {"Origin": "http://127.0.0.1:1"}, {"Origin": "http://["}):
         problem(browser.post("/v1/mdps", json=CHAIN_SPEC, headers=origin), 403)
@@ -74,17 +74,38 @@ def test_the_cookie_reads_but_only_writes_from_its_own_origin(server):
 
 
 def test_a_cookie_has_no_more_life_or_power_than_its_key(server):
-    def answer(ticket, method="GET"):
-        headers = {"Cookie": f"{COOKIE}={ticket}", "Origin": server.url}
+    def answer(cookie, method="GET"):
+        headers = {"Cookie": f"{COOKIE}={cookie}", "Origin": server.url}
         return server.client(None).request(method, "/v1/datasets", headers=headers).status_code
 
     key = make_key(server, "read")["id"]
-    ticket = make_ticket(server.token, 60, key)
-    assert (answer(ticket), answer(ticket, "POST")) == (200, 403)
-    assert answer(ticket.replace(key, "first")) == 401
-    assert answer(make_ticket(server.token, -5)) == answer(make_ticket("another token", 60)) == 401
+    cookie = make_cookie(server.token, 60, key)
+    assert (answer(cookie), answer(cookie, "POST")) == (200, 403)
+    assert answer(cookie.replace(key, "first")) == 401
+    assert answer(make_cookie(server.token, -5)) == answer(make_cookie("another token", 60)) == 401
     server.call("DELETE", f"/keys/{key}")
-    assert answer(ticket) == 401
+    assert answer(cookie) == 401
+
+
+def test_the_printed_link_signs_in_once_and_is_good_for_nothing_else(start_server):
+    server = start_server("--no-worker")
+    link, ticket = eventually(lambda: re.search(r"http\S+ticket=(\S+)", server.log_file.read_text())).group(0, 1)
+    problem(server.client(ticket).get("/v1/models"), 401)
+    problem(server.client(None).get("/v1/models", headers={"Cookie": f"{COOKIE}={ticket}"}), 401)
+
+    browser = server.client(None)
+    assert browser.get(link).status_code == browser.get(link).status_code == 303
+    assert browser.get("/v1/models").status_code == 200
+    problem(browser.get("/v1/keys"), 403)
+
+    server.kill()
+    server.start()
+    assert server.client(None).get(link).status_code == 401
+
+
+def test_only_a_live_ticket_of_this_server_signs_in(server):
+    for ticket in (make_ticket(server.token, -5), make_ticket("another token", 60), make_cookie(server.token, 60)):
+        assert server.client(None).get("/sign-in", params={"ticket": ticket}).status_code == 401
 
 
 def test_the_first_start_makes_a_private_token_and_no_token_is_logged_or_stored(start_server):

@@ -15,13 +15,6 @@ from service.problems import Problem
 from service.settings import Settings
 
 
-@pytest.fixture
-def context(tmp_path, backends):
-    context = Context(Settings(data_dir=tmp_path, **backends))
-    yield context
-    context.database.engine.dispose()
-
-
 def test_the_migration_matches_the_tables(context):
     context.database.migrate()
     ours = {"include_name": lambda name, kind, _: kind != "table" or name in Base.metadata.tables}  # not the queue's

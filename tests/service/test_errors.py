@@ -1,9 +1,15 @@
+import asyncio
 import errno
+import os
 
 import pytest
 from sqlalchemy.exc import OperationalError
 
+from kbb.errors import InputError
+from service.offload import offload
 from service.problems import as_problem
+from service.settings import Settings
+from service.storage import Storage
 from tests.service.helpers import CHAIN, CHAIN_SPEC, problem
 
 
@@ -38,6 +44,19 @@ def test_a_refusal_of_any_kind_comes_back_from_a_helper_process(server):
     dataset = server.upload("log.csv", "state,action,reward,terminal\nA,stay,1,true\n")["id"]
     request = {"dataset": dataset, "gamma": 0.9, "policy": {"kind": "constant", "action": "fly"}}
     assert "'fly'" in problem(server.http.post("/v1/jobs", json=request), 422)
+
+
+def test_a_reader_that_dies_is_not_taken_for_a_limit():
+    with pytest.raises(InputError, match="damaged file") as refusal:
+        asyncio.run(offload(Settings(), os._exit, 134))
+    assert as_problem(refusal.value).status_code == 422
+
+
+def test_a_dataset_whose_file_has_just_gone_is_not_an_outage(server):
+    dataset = server.upload("chain.csv", CHAIN)["id"]
+    Storage(Settings(**server.settings)).delete(f"datasets/{dataset}")
+    assert dataset in problem(server.http.post("/v1/jobs", json={"dataset": dataset, "gamma": 0.9}), 404)
+    server.call("DELETE", f"/datasets/{dataset}")
 
 
 def test_json_needs_no_content_type(server):

@@ -1,7 +1,9 @@
 import re
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from benchmarks.server import Server
 from tests.service.helpers import CHAIN, problem
 
 
@@ -45,3 +47,18 @@ def test_readiness_follows_the_storage_and_health_does_not(start_server, tmp_pat
     (tmp_path / "files").unlink()
     assert server.http.get("/readyz").status_code == 200
     assert server.call("GET", "/datasets")["data"] == []
+
+
+@pytest.mark.parametrize(
+    ("setting", "named"),
+    [
+        ({"database_url": "foo"}, "KBB_DATABASE_URL"),
+        ({"database_url": "sqlite:///."}, "database"),
+        ({"token": " "}, "KBB_TOKEN"),
+    ],
+)
+def test_a_bad_setting_stops_the_start_with_one_line(tmp_path, setting, named):
+    server = Server(tmp_path, **setting)
+    with pytest.raises(RuntimeError, match=named):
+        server.start().kill()
+    assert len(server.log_file.read_text().splitlines()) == 1
