@@ -54,15 +54,6 @@ def evaluate_chain(
     return ChainValues(values, part.error_bound)
 
 
-def discounted_visits(chain: csr_array, start: Floats, tolerance: float = 1e-8) -> Floats:
-    """(n,) the expected discounted visits to each state from `start`; 0 where they would never end."""
-    chain = _tidied(chain)
-    passing = ~recurrent(chain)
-    visits = np.zeros(len(start))
-    visits[passing] = System(chain[passing][:, passing].T.tocsr()).solve(start[passing], tolerance / len(start))[0]
-    return visits
-
-
 def rounding_share(chain: csr_array) -> float:
     """The most that rounding can hide of a computed residual, as a share of the largest reward plus value."""
     return (int(np.diff(chain.indptr).max(initial=0)) + 3) * EPSILON

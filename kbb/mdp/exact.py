@@ -8,16 +8,13 @@ still moves the values.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 
 from kbb.mdp.task import Solution, Task, V, relative_error
-from kbb.mdp.trail import Measure, Trail
+from kbb.mdp.trail import Measure, OnIteration, Trail
 from kbb.options import ExactOptions
-from kbb.report import Findings, Interval, Iteration, StopReason
+from kbb.report import Findings, Interval, StopReason
 from kbb.result import Result
-
-OnIteration = Callable[[Iteration], None] | None
 
 DEFAULT = ExactOptions.model_validate({})
 VI_SPACING = 0.01
@@ -26,7 +23,7 @@ NEGLIGIBLE = 1e-6  # an error bound, as a share of the values, that deserves no 
 
 
 def exact(task: Task[V], options: ExactOptions, on_iteration: OnIteration) -> tuple[Result, Findings]:
-    trail: Trail[V] = Trail(on_iteration, EXACT_SPACING)
+    trail: Trail[V] = Trail(on_iteration, EXACT_SPACING, preview=task.policy_value)
     if options.horizon:
         following, truth = _backward_induction(task, options.horizon)
         trail.add(truth.values, 0.0)

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from kbb.mdp.exact import DEFAULT, OnIteration
+from kbb.mdp.exact import DEFAULT
 from kbb.mdp.task import Task, V, relative_error
+from kbb.mdp.trail import OnIteration
 from kbb.options import FviOptions, KbbOptions, SampledOptions
 from kbb.question import OptimalPolicy, Question
 from kbb.report import Findings, Interval

@@ -12,7 +12,7 @@ import numpy as np
 from kbb.errors import InputError, LimitError
 from kbb.mdp.base import Mdp
 from kbb.mdp.chain import EndlessReward
-from kbb.mdp.exact import OnIteration, exact, value_iteration
+from kbb.mdp.exact import exact, value_iteration
 from kbb.mdp.finite import FiniteMdp
 from kbb.mdp.finite_task import FiniteTask
 from kbb.mdp.graph import LEAK
@@ -20,6 +20,7 @@ from kbb.mdp.policy import check_kind, policy_table
 from kbb.mdp.system import QuadraticSystem
 from kbb.mdp.system_task import SystemTask
 from kbb.mdp.task import Task
+from kbb.mdp.trail import OnIteration
 from kbb.model import Model
 from kbb.options import ExactOptions, SampledOptions
 from kbb.question import LoggedPolicy, OptimalPolicy, Question

@@ -3,7 +3,7 @@ import pytest
 from scipy.sparse import block_array, csr_array, diags_array, eye_array
 
 from kbb.mdp import linear
-from kbb.mdp.chain import EndlessReward, discounted_visits, evaluate_chain
+from kbb.mdp.chain import EndlessReward, evaluate_chain
 
 
 def random_chain(size, successors, rng):
@@ -64,7 +64,6 @@ def test_cycles_without_reward_are_worth_nothing():
     chain = csr_array([[0, 1.0, 0], [0, 0, 1], [0, 1, 0]])
     assert evaluate_chain(chain, np.array([-1.0, 0, 0])).values.tolist() == [-1, 0, 0]
     assert evaluate_chain(chain, np.zeros(3)).values.tolist() == [0, 0, 0]
-    assert discounted_visits(chain, np.array([1.0, 0, 0])).tolist() == [1, 0, 0]
 
 
 def test_the_state_that_earns_for_ever_is_named():
@@ -77,4 +76,4 @@ def test_the_state_that_earns_for_ever_is_named():
 def test_visits_price_the_rewards():
     rng = np.random.default_rng(1)
     chain, reward, start = 0.95 * random_chain(700, 3, rng), rng.normal(size=700), rng.dirichlet(np.ones(700))
-    assert discounted_visits(chain, start) @ reward == pytest.approx(start @ dense_solution(chain, reward))
+    assert evaluate_chain(chain.T, start, 1e-11).values @ reward == pytest.approx(start @ dense_solution(chain, reward))

@@ -175,3 +175,11 @@ def test_the_example_in_the_docs_prints_what_it_says(capsys):
     code = page.split("```python\n")[1].split("```")[0]
     exec(code, {})
     assert capsys.readouterr().out == code.rsplit("# ", 1)[1]
+
+
+def test_a_long_exact_run_reports_its_rows_as_they_come_and_then_complete(monkeypatch):
+    monkeypatch.setattr("kbb.mdp.trail.QUIET_SECONDS", 0)
+    rows = []
+    model = mdp.solve(mdp.build(tabular(*STOCK)), Question(gamma=0.5, method="exact"), on_iteration=rows.append)
+    assert len(model.history) > 1
+    assert rows == [row.model_copy(update={"true_error": None}) for row in model.history] + model.history
