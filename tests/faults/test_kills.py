@@ -20,6 +20,7 @@ from tests.jobs.helpers import (
     endless,
     log_of,
     only_job_process,
+    paused,
     quick,
     slow,
     submit,
@@ -41,8 +42,8 @@ def test_a_killed_job_is_tried_again_and_stops_after_three_tries(server):
     assert "signal 9" in job["error"]["detail"]
     assert log_of(server, job)
 
-    survivor = submit(server, slow(server))
-    only_job_process(server).kill()
+    survivor, process, _ = paused(server)
+    process.kill()
     assert assert_finished_once(server, survivor)["attempt"] == 2
 
 
@@ -55,7 +56,8 @@ def test_a_killed_worker_takes_its_job_along_and_is_replaced(start_server):
     all_gone([process, forks])
     at_work(server, job, attempt=2)
 
-    fork_server(server.process.pid).kill()
+    (forks := fork_server(server.process.pid)).kill()
+    all_gone([forks])
     assert server.run(**quick(server))["attempt"] == 1
 
 
@@ -64,8 +66,7 @@ def test_after_everything_is_killed_jobs_finish_and_models_answer_as_before(star
     request, states = quick(server), [{"state": "A"}, {"state": "B"}]
     model = server.run(**request)["model"]
     before = server.predict(model, states)
-    running, queued = submit(server, slow(server)), submit(server, request)
-    only_job_process(server).suspend()
+    running, queued = paused(server)[0], submit(server, request)
     with unfinished_upload(server, 10**6, server.token):
         eventually(lambda: scratch_files(server))
         server.kill()

@@ -16,9 +16,10 @@ from sqlalchemy import make_url
 from benchmarks.workers import is_alive
 from tests.jobs.helpers import (
     assert_finished_once,
+    await_workers,
     endless,
     log_of,
-    only_job_process,
+    paused,
     quick,
     slow,
     submit,
@@ -68,9 +69,7 @@ def test_a_full_disk_refuses_what_is_new_and_loses_nothing(small_disk):
     server, disk = small_disk
     request = quick(server)
     model = server.run(**request)["model"]
-    running = submit(server, slow(server))
-    process = only_job_process(server)
-    process.suspend()
+    running, process, _ = paused(server)
     fill(disk)
     process.resume()
     eventually(lambda: not is_alive(process))
@@ -107,11 +106,9 @@ def test_a_database_that_goes_away_and_comes_back_costs_no_work(postgres, start_
     request, states = quick(server), [{"state": "A"}]
     model = server.run(**request)["model"]
     before = server.predict(model, states)
-    running = submit(server, slow(server))
-    process = only_job_process(server)
-    process.suspend()
+    running, process, _ = paused(server)
     start_worker(server)  # which must not take the outage for the first one's death
-    eventually(lambda: "worker ready" in (server.folder / "workers.log").read_text())
+    await_workers(server, 1)
 
     with outage(postgres, server):
         process.resume()

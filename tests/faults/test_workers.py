@@ -6,13 +6,19 @@ from contextlib import closing
 
 import pytest
 
-from benchmarks.workers import is_alive, job_processes
-from tests.jobs.helpers import assert_finished_once, log_of, only_job_process, quick, reread, slow, submit
+from benchmarks.workers import is_alive
+from tests.jobs.helpers import (
+    assert_finished_once,
+    await_workers,
+    log_of,
+    only_job_process,
+    paused,
+    quick,
+    reread,
+    slow,
+    submit,
+)
 from tests.service.helpers import eventually, problem
-
-
-def await_workers(server, count):
-    eventually(lambda: (server.folder / "workers.log").read_text().count("worker ready") == count)
 
 
 def freeze(server, worker):
@@ -35,9 +41,7 @@ def pair(start_server, start_worker):
     server = start_server("--no-worker", worker_lost_seconds=2)
     workers = [start_worker(server), start_worker(server)]
     await_workers(server, 2)
-    job = submit(server, slow(server))
-    busy = eventually(lambda: [worker for worker in workers if job_processes(worker.process.pid)])[0]
-    only_job_process(busy).suspend()
+    job, _, busy = paused(server, *workers)
     return server, job, busy, next(worker for worker in workers if worker is not busy)
 
 
@@ -90,8 +94,9 @@ def test_machines_share_nothing_but_postgres_and_s3(postgres, s3, start_server, 
     second = start_server("--no-worker", **first.settings | {"data_dir": tmp_path / "second"})
     await_workers(first, 2)
 
-    jobs = [submit(second, slow(first)), submit(first, slow(second))]
-    eventually(lambda: all(job_processes(worker.process.pid) for worker in workers))
+    held, process, _ = paused(first, *workers)
+    jobs = [held, assert_finished_once(second, submit(second, slow(first)))]  # which only the other worker can run
+    process.resume()
     jobs += [submit(second, request := quick(first)) for _ in range(4)]
     for job in jobs:
         assert assert_finished_once(first, job)["attempt"] == 1

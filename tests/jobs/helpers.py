@@ -50,6 +50,19 @@ def only_job_process(owner):
     return eventually(lambda: len(found := job_processes(owner.process.pid)) == 1 and found[0])
 
 
+def paused(server, *owners):
+    """A job that cannot end until its process is resumed, that process, and the server or worker that runs it."""
+    job = submit(server, slow(server))
+    found = eventually(lambda: [(p, owner) for owner in owners or [server] for p in job_processes(owner.process.pid)])
+    ((process, owner),) = found
+    process.suspend()
+    return job, process, owner
+
+
+def await_workers(server, count):
+    eventually(lambda: (server.folder / "workers.log").read_text().count("worker ready") == count)
+
+
 def assert_finished_once(server, job):
     """It succeeded, with one model, and a log that one attempt wrote."""
     job = server.finish(job, patience=120)

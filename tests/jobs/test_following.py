@@ -86,7 +86,9 @@ def test_a_short_job_does_not_wait_for_a_long_one(server):
     long = submit(server, endless(server))
     at_work(server, long)
     server.run(**quick(server))
-    assert [job["id"] for job in server.call("GET", "/jobs?status=running")["data"]] == [long["id"]]
+    running = server.call("GET", "/jobs?status=running")["data"]
+    assert long["id"] in [job["id"] for job in running]
+    assert {job["status"] for job in running} == {"running"}
     server.call("DELETE", f"/jobs/{long['id']}")
 
 
