@@ -73,8 +73,8 @@ class Columns(Strict):
     )
     terminal_states: list[Label] | None = Field(
         None,
-        description="With one state column: the states in which an episode is over. Their value is 0. Without a `terminal` "
-        "column, the default is those with a name such as END that no step leaves.",
+        description="With one state column: the states in which an episode is over. Their value is 0. Without a "
+        "`terminal` column, the default is those with a name such as END that no step leaves.",
     )
 
 

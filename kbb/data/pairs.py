@@ -108,8 +108,7 @@ def _without_next_state(pairs: Pairs, rows: Ints, notes: Notes) -> Flags:
     """Marks rows whose next state is wholly empty, as shifting a log up by one row leaves each episode's last."""
     blank = np.zeros(pairs.table.rows, bool)
     state = pairs.columns.state or []
-    missing = {column.name: column.missing for column in pairs.table.info.columns}
-    if not all(missing[pairs.next_names[name]] for name in state):
+    if not all(pairs.table.info.column(pairs.next_names[name]).missing for name in state):
         return blank
     every_row = np.arange(pairs.table.rows)
     own, following = np.ones(len(every_row), bool), np.ones(len(rows), bool)

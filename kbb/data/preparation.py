@@ -48,8 +48,6 @@ class Prepared:
 def prepare(table: Table, question: Question, policy_model: Model | None = None) -> Prepared:
     """Every row becomes part of a transition, or is refused, or is listed in the usage with the reason."""
     given, question = question.columns, resolve(table.info, question)
-    if not table.rows:
-        raise InputError("no_transitions", "The table has no rows.")
     refuse_attributes(table, given, question.columns, question.gamma)
     earlier = _earlier_predictor(question, policy_model)
     columns, policy_columns = with_label_state(table, question.columns), _policy_columns(question, earlier)

@@ -42,9 +42,6 @@ class Table:
     def find(self, name: str) -> str | None:
         return self.info.find(name)
 
-    def expand(self, pattern: str) -> list[str]:
-        return self.info.expand(pattern)
-
     def kind(self, name: str) -> Kind:
         return self.info.column(name).type
 

@@ -51,6 +51,12 @@ def test_a_stray_cell_is_named_and_does_not_make_categories(stray):
         table.numbers("x")
 
 
+def test_numbers_that_kept_their_quotes_are_not_categories(load):
+    with pytest.raises(InputError, match="'x', row 1"):
+        load('id, x\n1, "1.5"\n2, "2.5"\n').numbers("x")
+    assert column('"1.5"', '"2"').kind("x") == "number"
+
+
 def test_measurements_with_units_are_not_categories():
     with pytest.raises(InputError, match="row 1: '0 kg'"):
         values(column(*(f"{weight} kg" for weight in range(50))), "x")

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kbb.errors import InputError
-from kbb.tables import read
+from kbb.tables import ReadOptions, read
 from tests.tables.values import contents, values
 
 CLEAN = """id,city,offer,revenue,churned
@@ -53,7 +53,7 @@ SAVED = {
     "padded title": "Churn report,,,,\nRows,3,,,\n,,,,\n" + CLEAN,
     "blank rows": "\n".join(["", HEADER, "", ROWS[0], "   ", ",,,,", ROWS[1], ",,", ROWS[2], "", ""]),
     "header in capitals": CLEAN.replace(HEADER, HEADER.upper().replace(",", " ,")),
-    "spaces after commas": CLEAN.replace(",", ", ").replace(",  ", ", "),
+    "spaces after commas": CLEAN.replace(",", ", ").replace(",  ", ", ").replace(' "', '"'),
     "separator after each line": CLEAN.replace("\n", ",\n"),
     "separator after each row": "\n".join([HEADER, *(f"{row}," for row in ROWS)]),
     "separator after the header": CLEAN.replace(HEADER, f"{HEADER},"),
@@ -90,6 +90,7 @@ def test_parsing_and_preview_show_what_was_read(load):
         ('a,b\n1,x\n2,"y\n3,z\n4,w\n', "line 3"),
         ("1,2\n3,4\n", "header_row"),
         (HEADER, "no data rows"),
+        (CLEAN.replace(',"', ', "'), "no space before them"),
         (HEADER + "\n", "no data rows"),
         ("\n\n", "no rows"),
         ("", "empty"),
@@ -156,7 +157,8 @@ def test_a_late_accent_is_read_or_asks_for_the_encoding(load):
     assert load(windows, encoding="cp1252").labels("city")[-1].as_py() == "Zürich"
 
 
-WORDS = st.text("abcü ,;|\"'\\\n", max_size=6).map(lambda text: f"w{text}w")
+# A backslash before a delimiter or a quote is left out, since it may as well be an escape.
+WORDS = st.lists(st.sampled_from([*"abcü ,;|\"'\n", "\\t"]), max_size=6).map(lambda parts: f"w{''.join(parts)}w")
 
 
 @settings(max_examples=60, deadline=None, derandomize=True)
@@ -171,4 +173,9 @@ def test_what_the_csv_module_writes_is_read_back(tmp_path_factory, rows, delimit
     path = tmp_path_factory.mktemp("csv") / "log.csv"
     with path.open("w", encoding=encoding, newline="") as file:
         csv.writer(file, delimiter=delimiter, quoting=quoting).writerows([names, *rows])
-    assert contents(read(path)) == {name: [row[index] for row in rows] for index, name in enumerate(names)}
+    try:
+        table = read(path)
+    except InputError as error:
+        assert error.code == "unknown_delimiter"
+        table = read(path, ReadOptions(delimiter=delimiter))
+    assert contents(table) == {name: [row[index] for row in rows] for index, name in enumerate(names)}

@@ -114,8 +114,8 @@ def test_lists_and_objects_expand(load, content):
     table = load(content)
     assert contents(table) == {"obs_0": [1.5, None], "obs_1": [2, None], "user.age": [30, 40], "user.pos_0": [7, 8]}
     assert list(flatten(NESTED[0])) == table.names
-    assert table.expand("Obs") == table.expand("obs_*") == ["obs_0", "obs_1"]
-    assert (table.expand("user.pos"), table.expand("ob")) == (["user.pos_0"], [])
+    assert table.info.expand("Obs") == table.info.expand("obs_*") == ["obs_0", "obs_1"]
+    assert (table.info.expand("user.pos"), table.info.expand("ob")) == (["user.pos_0"], [])
 
 
 @pytest.mark.parametrize("odd", [[1], [1, 2, 3], 5])
@@ -201,3 +201,10 @@ def test_files_from_polars(load, write, categorical):
 def test_a_list_that_numpy_shortened_is_not_used(load):
     with pytest.raises(InputError, match="shortened"):
         load("obs,reward\n[1 2 ... 9],1\n").numbers("obs_0")
+
+
+def test_a_parquet_page_that_fails_its_checksum_is_refused(load):
+    file = io.BytesIO()
+    pq.write_table(pa.table({"plan": ["basic", "gold"]}), file, compression="none", write_page_checksum=True)
+    with pytest.raises(InputError, match="damaged"):
+        load(file.getvalue().replace(b"gold", b"bold", 1))

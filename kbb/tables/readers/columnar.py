@@ -23,7 +23,14 @@ def parquet_batches(file: pa.NativeFile, limits: ReadLimits) -> Iterator[pa.Tabl
         # One long text repeated is tiny on disk. Read as a dictionary, it can be measured before it is spelled out.
         schema = metadata.schema.to_arrow_schema()
         texts = [column.name for column in schema if column.type in (pa.string(), pa.large_string())]
-        reader = pq.ParquetFile(file, metadata=metadata, read_dictionary=texts, buffer_size=2**16, pre_buffer=False)
+        reader = pq.ParquetFile(
+            file,
+            metadata=metadata,
+            read_dictionary=texts,
+            buffer_size=2**16,
+            pre_buffer=False,
+            page_checksum_verification=True,
+        )
         for batch in _measured(reader.iter_batches(rows, use_threads=False), limits):
             columns = zip(schema.names, batch.columns, strict=True)
             yield pa.table(

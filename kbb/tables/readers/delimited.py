@@ -44,9 +44,7 @@ def read_delimited(upload: Upload, head: Head) -> Source:
     names, unnamed = grid.column_names(header, width)
 
     body = _Body(upload, head.encoding, dialect, names, header_line)
-    spaced = len(header) > 1 and all(name.startswith(" ") for name in header[1:]) and ' "' in head.text
-    batches = grid.from_rows(body.spaced_rows(), names) if spaced else body.batches()
-    return Source(grid.data_rows(batches, body.ragged, options, parsing), parsing, unnamed=unnamed)
+    return Source(grid.data_rows(body.batches(), body.ragged, options, parsing), parsing, unnamed=unnamed)
 
 
 def _dialect(lines: list[str], upload: Upload) -> dict[str, Any]:
@@ -126,31 +124,12 @@ class _Body:
             yield from reader
 
     def _on_ragged(self, row: pyarrow.csv.InvalidRow) -> str:
+        """Keep a row of the wrong length, unless it is blank, and go on while a footer can still explain it."""
         self._skipped.append(row.number)
         cells = row.text.split(self.dialect["delimiter"], row.actual_columns - 1)
-        return "skip" if self._set_aside((row.number, cells)) else "error"
-
-    def _set_aside(self, row: grid.Row) -> bool:
-        """Keep a row of the wrong length, unless it is blank, and say whether a footer can still explain it."""
-        if grid.filled(row[1]):
-            self.ragged.append(row)
-        return len(self.ragged) <= (self.upload.options.footer_rows or 0)
-
-    def spaced_rows(self) -> Iterator[grid.Row]:
-        """Arrow takes a quote only as a field's first character, so `1, "a, b"` needs Python's slower parser."""
-        with self.upload.path.open(encoding=self.encoding, newline="") as file:
-            reader = csv.reader(
-                islice(file, self.header_line, None), skipinitialspace=True, strict=True, **self.dialect
-            )
-            try:
-                for cells in reader:
-                    row = (self.header_line + reader.line_num, cells)
-                    if len(cells) == len(self.names):
-                        yield row
-                    elif not self._set_aside(row):
-                        return
-            except UnicodeError as error:
-                raise wrong_encoding(self.encoding) from error
+        if grid.filled(cells):
+            self.ragged.append((row.number, cells))
+        return "skip" if len(self.ragged) <= (self.upload.options.footer_rows or 0) else "error"
 
     def _check_closed(self, last_cell: str, line: int) -> None:
         """A quote that opens in the last column and never closes takes all later rows into one cell."""

@@ -115,8 +115,8 @@ def ragged_row(row: Row) -> InputError:
     return InputError(
         "ragged_row",
         f"The row on line {row[0]} has {len(row[1])} fields, unlike the header: {_quote(row[1])}. Correct the row, or "
-        "put quotes around text that holds the delimiter. If the table was misread, the upload fields `delimiter`, "
-        "`header_row` and `footer_rows` settle it.",
+        "put quotes, with no space before them, around text that holds the delimiter. If the table was misread, the "
+        "upload fields `delimiter`, `header_row` and `footer_rows` settle it.",
     )
 
 
