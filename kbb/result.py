@@ -85,6 +85,6 @@ class Result:
     chooser: Chooser | None = None  # the policy, where the solver searched for the best one
     choices: Ints | None = None  # (m,) its action at each of the data's states
     trials: list[Estimate] = field(default_factory=list)  # such a policy's value on episodes that did not choose it
-    clocks: list[int] = field(default_factory=list)  # columns taken not to matter beyond the log's edge
+    open_columns: list[int] = field(default_factory=list)  # columns taken not to matter beyond the log's edge
     warnings: list[str] = field(default_factory=list)
     settings: dict[str, float] = field(default_factory=dict)  # what was chosen from the data, such as the ridge

@@ -128,9 +128,8 @@ def _compare(logged: Transitions, estimate: Estimate, solver: Solver, findings: 
 
 def _edge_warnings(data: Transitions, result: Result, columns: list[str], finite: bool) -> list[str]:
     warnings = [
-        f"{columns[column]!r} moves one way and runs past the end of the log. Values assume that it stops mattering "
-        "from its last tenth of rows on."
-        for column in result.clocks
+        f"{columns[column]!r} runs past the edge of the log. Values assume that things go on as they do at that edge."
+        for column in result.open_columns
     ]
     if data.unmatched is not None:
         cause = (

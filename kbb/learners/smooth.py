@@ -69,11 +69,11 @@ class Smooth:
         return np.vstack([-2 * centres.T, np.ones(len(centres)), (centres**2).sum(1)])
 
 
-def make_smooth(inputs: Inputs, u: Floats, leading: Ints, metric: Floats, centres: Floats) -> Smooth:
-    """With ramps for the numeric columns among `leading`, between the quantiles of the inputs `u`."""
+def make_smooth(inputs: Inputs, u: Floats, columns: Ints, metric: Floats, centres: Floats) -> Smooth:
+    """With ramps for the numeric ones among `columns`, between the quantiles of the inputs `u`."""
     shares = np.linspace(0, 1, RAMPS + 1).clip(0.002, 0.998)
     ramps = []
-    for index in np.flatnonzero(np.isin(inputs.numeric, leading)):
+    for index in np.flatnonzero(np.isin(inputs.numeric, columns)):
         knots = np.unique(np.sort(u[:, index])[(shares * len(u)).astype(int)])
         if len(knots) > 2:
             ramps += [(index, foot, 1 / width) for foot, width in zip(knots, np.diff(knots), strict=False)]

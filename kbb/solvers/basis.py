@@ -12,9 +12,10 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import helmert
 
-from kbb.arrays import Floats, Ints
+from kbb.arrays import Flags, Floats, Ints
 from kbb.learners.smooth import Smooth
 from kbb.learners.trees import Trees
+from kbb.solvers.sample import FOLDS
 from kbb.solvers.values import Expansion, Learned
 
 
@@ -25,6 +26,7 @@ class Basis:
     smooth_blocks: Ints  # (p,)
     n_actions: int
     learned: list[Learned] = field(default_factory=list)  # of one output each
+    held: list[int] = field(default_factory=list)  # the fold that each learned function never saw
 
     @property
     def smooth_size(self) -> int:
@@ -43,6 +45,27 @@ class Basis:
     def blocks(self) -> Ints:
         """(smooth_size,) even for the shared copies, and odd for the contrasts."""
         return (2 * self.smooth_blocks + (np.arange(self.n_actions) > 0)[:, None]).ravel()
+
+    @cached_property
+    def counted(self) -> Flags:
+        """(size, FOLDS) the folds whose rows make up each function's equation.
+
+        A learned function knows the noise of the rows that it was fitted to, so those would inflate its coefficient.
+        """
+        return np.vstack([np.ones((self.smooth_size, FOLDS), bool), np.eye(FOLDS, dtype=bool)[self.held]])
+
+    def mixed(self, features: Floats, out: Floats) -> None:
+        """features @ mix, without the work on its zeros."""
+        plain, linear = len(self.mix) - len(self.smooth.centres), 1 + len(self.smooth.metric)
+        np.multiply(features[:, :plain], self.mix.diagonal()[:plain], out=out[:, :plain])
+        out[:, 1:plain] += self.mix[0, 1:plain]
+        np.matmul(features[:, plain:], self.mix[plain:, plain:], out=out[:, plain:])
+        out[:, plain:] += features[:, :linear] @ self.mix[:linear, plain:]
+
+    def learned_at(self, states: Floats) -> Floats:
+        """(k, n_actions, t) float32."""
+        values = [each.q(states, self.n_actions) for each in self.learned]
+        return np.concatenate([np.empty((len(states), self.n_actions, 0)), *values], axis=2, dtype=np.float32)
 
     def by_action(self, theta: Floats) -> Floats:
         """(p, n_actions, c) each action's coefficients of the smooth features, from (size, c)."""

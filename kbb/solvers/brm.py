@@ -30,7 +30,7 @@ from kbb.solvers.values import Learned
 
 # Multiples of LSTD's ridges. An auxiliary function that is free to fit the noise brings the bias back.
 AUXILIARY_RIDGE = 100.0
-VALUE_RIDGE = 0.01
+VALUE_RIDGE = 3e-4
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,8 @@ class Minimax(Fit):
     auxiliary: Flags  # (size,)
 
     def solver(self, a: Floats) -> Solver:
-        gram = self.gram.whole[0] * (len(self.sample.data) / self.gram.whole[0][0, 0])
+        gram = np.einsum("fij,jf->ij", self.gram.a, self.design.basis.counted)
+        gram *= len(self.sample.data) / gram[0, 0]
         a = a * ~self.auxiliary
         jitter = replace(self, ridges=0 * self.ridges).ridge
         chosen = self.ridge - jitter
@@ -71,9 +72,9 @@ def boost_both(fit: Minimax, rounds: int, on_fit: Callable[[Fit], None]) -> tupl
             if is_negligible(fit):
                 return fit, "converged"
             if found := learn_residual(learner, sample, fit.td_errors, sample.fold == held):
-                fit = _grown(fit, *found, auxiliary=learner is trees)
+                fit = _grown(fit, *found, held, auxiliary=learner is trees)
                 if learner is trees:
-                    fit = _grown(fit, *_descent(sample, found[1]), auxiliary=False)
+                    fit = _grown(fit, *_descent(sample, found[1]), held, auxiliary=False)
         if fit is before:
             return fit, "noise_floor"
         on_fit(fit)
@@ -94,8 +95,8 @@ def _descent(sample: Sample, residual: Floats) -> tuple[Learned, Floats]:
     return function, function.q(data.states, data.n_actions)
 
 
-def _grown(fit: Minimax, function: Learned, values: Floats, auxiliary: bool) -> Minimax:
-    larger = grown(fit, function, values)
+def _grown(fit: Minimax, function: Learned, values: Floats, held: int, auxiliary: bool) -> Minimax:
+    larger = grown(fit, function, values, held)
     assert isinstance(larger.design, Stored)
     gram = extend_system(fit.gram, _myopic(fit.sample), larger.design)
     return replace(larger, gram=gram, auxiliary=np.append(fit.auxiliary, auxiliary))

@@ -25,7 +25,7 @@ def conclude(fit: Fit, stop_reason: StopReason, log: Log) -> Result:
         value=linear_value(fit, error_draws(fit)),
         stop_reason=stop_reason,
         history=log.rows,
-        held_out=_held_out(fit),
+        held_out=fit.sample.unit * _held_out(fit),
         settings={
             "features": len(basis.smooth.centres),
             "learned_functions": len(basis.learned),
@@ -41,7 +41,8 @@ def outcome(fit: Fit, td_errors: Floats) -> Result:
 
     The noise is that of a fit with little ridge. The slack is half of how far the ridge, and balancing, moved the value.
     """
-    data, value, bolder = fit.sample.data, linear_value(fit), fit.bolder
+    data, unit, value, bolder = fit.sample.data, fit.sample.unit, linear_value(fit), fit.bolder
+    q = unit * fit.q
     starts = fit.mean_basis(data.start, data.start_weight)
     visits = bolder.visits(starts)
     moved = np.sum(visits * fit.td_errors * (1 / fit.sample.balance - 1))
@@ -49,18 +50,18 @@ def outcome(fit: Fit, td_errors: Floats) -> Result:
         value=value,
         stop_reason="solved",
         history=[],
-        estimate=policy_value(data, fit.q.clip(*value.bounds)),
-        q=fit.q,
+        estimate=policy_value(data, q.clip(*value.bounds)),
+        q=q,
         visits=visits,
-        influence=visits * td_errors,
-        slack=float(np.hypot(starts @ (bolder.theta - fit.theta), moved) * SLACK),
+        influence=unit * visits * td_errors,
+        slack=unit * float(np.hypot(starts @ (bolder.theta - fit.theta), moved) * SLACK),
     )
 
 
 def record(log: Log, fit: Fit) -> None:
-    data = fit.sample.data
+    data, unit = fit.sample.data, fit.sample.unit
     residual = float(np.sqrt(np.average(fit.td_errors**2, weights=data.weight)))
-    log.record(lambda: linear_value(fit), len(data), residual, policy_value(data, fit.q))
+    log.record(lambda: linear_value(fit), len(data), unit * residual, unit * policy_value(data, fit.q))
 
 
 def policy_value(data: Transitions, q: Floats) -> float:
@@ -69,8 +70,8 @@ def policy_value(data: Transitions, q: Floats) -> float:
 
 def linear_value(fit: Fit, errors: Floats | None = None) -> LinearValue:
     errors = np.zeros((len(fit.theta), 1)) if errors is None else errors
-    basis, bounds = fit.design.basis, np.array(possible_values(fit.sample.data)[:2])
-    return LinearValue(basis.expansion(fit.theta[:, None]), basis.expansion(errors), bounds)
+    basis, unit, bounds = fit.design.basis, fit.sample.unit, np.array(possible_values(fit.sample.data)[:2])
+    return LinearValue(basis.expansion(unit * fit.theta[:, None]), basis.expansion(unit * errors), unit * bounds)
 
 
 def error_draws(fit: Fit) -> Floats:

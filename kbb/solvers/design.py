@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -15,6 +15,7 @@ from kbb.solvers.values import Learned
 from kbb.threads import CHUNK, chunks, in_parallel
 
 LARGE_CHUNK = 8 * CHUNK
+SHARES = 8  # of a streamed sum, for as many threads
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,10 @@ class Design(ABC):
     @abstractmethod
     def size(self) -> int:
         """The number of states."""
+
+    def _laid_out(self, smooth: Floats, learned: Floats) -> Floats:
+        """Sums from `_binned` in the order of the coefficients."""
+        return self.basis.from_actions(np.hstack([smooth.reshape(len(learned), -1), learned], dtype=float).T)
 
     def mixed_sums(self, states: Ints, amounts: Floats, bins: Ints, n_bins: int) -> Floats:
         """As `sums`, with an amount for every action, (len(states), n_actions)."""
@@ -70,20 +75,15 @@ class Stored(Design):
         return values
 
     def sums(self, states: Ints, actions: Ints, amounts: Floats, bins: Ints, n_bins: int) -> Floats:
-        (m, p), n_actions, amounts = self.smooth.shape, self.basis.n_actions, amounts.astype(np.float32)
-        by_state = csr_array((amounts, (bins * n_actions + actions, states)), (n_bins * n_actions, m))
-        total = (by_state @ self.smooth).reshape(n_bins, n_actions * p)
-        if self.basis.learned:
-            by_pair = csr_array((amounts, (bins, states * n_actions + actions)), (n_bins, m * n_actions))
-            total = np.hstack([total, by_pair @ self.learned.reshape(m * n_actions, -1)])
-        return self.basis.from_actions(total.T.astype(float))
+        smooth, learned = _binned(self.smooth, self.learned, states, actions, amounts, bins, n_bins)
+        return self._laid_out(smooth, learned)
 
     def covering(self, *states: Ints) -> tuple[Stored, *tuple[Ints, ...]]:
         return self, *states
 
-    def grown(self, function: Learned, values: Floats) -> Stored:
+    def grown(self, function: Learned, values: Floats, held: int) -> Stored:
         """With one more learned function, whose values are (m, n_actions, 1)."""
-        basis = replace(self.basis, learned=[*self.basis.learned, function])
+        basis = replace(self.basis, learned=[*self.basis.learned, function], held=[*self.basis.held, held])
         return Stored(basis, self.smooth, np.concatenate([self.learned, values], axis=2, dtype=np.float32))
 
 
@@ -100,11 +100,17 @@ class Streamed(Design):
         return np.concatenate(in_parallel(lambda rows: expansion(self.states[rows]), chunks(self.size, LARGE_CHUNK)))
 
     def sums(self, states: Ints, actions: Ints, amounts: Floats, bins: Ints, n_bins: int) -> Floats:
-        def part(rows: slice) -> Floats:
-            stored, places = self.covering(states[rows])
-            return stored.sums(places, actions[rows], amounts[rows], bins[rows], n_bins)
+        def part(rows: slice) -> tuple[Floats, Floats]:
+            x = self.states[states[rows]]
+            features, learned = self.basis.smooth(x), self.basis.learned_at(x)
+            return _binned(features, learned, np.arange(len(x)), actions[rows], amounts[rows], bins[rows], n_bins)
 
-        return np.sum(in_parallel(part, chunks(len(states), 4 * LARGE_CHUNK)), axis=0)
+        def share(first: int) -> list[Floats]:
+            parts = map(part, chunks(len(states), CHUNK)[first::SHARES])
+            return reduce(lambda total, more: list(map(np.add, total, more)), parts, [0.0, 0.0])
+
+        smooth, learned = map(sum, zip(*in_parallel(share, range(SHARES)), strict=True))
+        return self._laid_out(smooth @ self.basis.mix, learned)
 
     def covering(self, *states: Ints) -> tuple[Stored, *tuple[Ints, ...]]:
         distinct, places = np.unique(states, return_inverse=True)
@@ -115,10 +121,17 @@ def store(basis: Basis, states: Floats) -> Stored:
     smooth = np.empty((len(states), basis.mix.shape[1]), np.float32)
 
     def fill(rows: slice) -> None:
-        np.matmul(basis.smooth(states[rows], np.float32), basis.mix, out=smooth[rows])
+        basis.mixed(basis.smooth(states[rows], np.float32), out=smooth[rows])
 
     in_parallel(fill, chunks(len(states), CHUNK // 2))
-    learned = [np.empty((len(states), basis.n_actions, 0))] + [
-        each.q(states, basis.n_actions) for each in basis.learned
-    ]
-    return Stored(basis, smooth, np.concatenate(learned, axis=2, dtype=np.float32))
+    return Stored(basis, smooth, basis.learned_at(states))
+
+
+def _binned(
+    smooth: Floats, learned: Floats, states: Ints, actions: Ints, amounts: Floats, bins: Ints, n_bins: int
+) -> tuple[Floats, Floats]:
+    """Sums of the smooth features by bin and action, (n_bins * n_actions, p), and of learned ones, (n_bins, t)."""
+    (m, n_actions, t), amounts = learned.shape, amounts.astype(smooth.dtype)
+    by_state = csr_array((amounts, (bins * n_actions + actions, states)), (n_bins * n_actions, m))
+    by_bin = [np.bincount(bins, amounts * learned[states, actions, each], n_bins) for each in range(t)]
+    return by_state @ smooth, np.reshape(by_bin, (t, n_bins)).T

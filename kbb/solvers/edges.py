@@ -3,8 +3,8 @@
 Endings in the last period give transitions, while those who stayed give none, which overstates the rate of endings.
 Those endings get no weight.
 
-A clock, such as tenure, only moves one way and runs off the edge of the log. The data say nothing of the values
-beyond, and any error there spreads back to every state. The assumption that users would make pins them down: beyond
+A column may run off the edge of the log, as tenure does. The data say nothing of the values beyond, and any error
+there spreads back to every state. The assumption that users would make pins them down: beyond
 the edge, the column stops mattering.
 """
 
@@ -15,10 +15,13 @@ from dataclasses import replace
 import numpy as np
 
 from kbb.arrays import Floats
+from kbb.threads import chunks
 from kbb.transitions import Transitions
 
-EDGE = 0.1  # the share of rows that count as being at the edge, and so speak for all that lies beyond
-STRAYS = 0.002  # the share of steps that may go the other way
+# The share of rows that count as being at the edge, and so speak for all that lies beyond. Every episode that lasts
+# gets there along a clock, a column that moves only one way, so that needs more of them.
+EDGE, CLOCK_EDGE = 0.01, 0.15
+STRAYS = 0.002  # a share of steps that chance may take beyond the edge, or against a clock
 NO_WEIGHT = 1e-9  # weights must be positive
 PROBED_ROWS = 5000
 
@@ -30,18 +33,22 @@ def without_unmatched(data: Transitions) -> Transitions:
     return replace(data, weight=weight / weight.mean())
 
 
-def clock_limits(data: Transitions) -> Floats:
+def edge_limits(data: Transitions) -> Floats:
     """(2, d) the least and the greatest value at which each column still matters; infinite for most."""
     limits = np.full((2, len(data.levels)), [[-np.inf], [np.inf]], np.float32)
     going = np.flatnonzero(data.discount > 0)
     probed = going[:: 1 + len(going) // PROBED_ROWS]
     steps = data.states[data.after[probed]] - data.states[data.here[probed]]
+    left = np.zeros(len(data.states), bool)
+    left[data.here if data.unmatched is None else data.here[~data.unmatched]] = True
+    reached = data.after[going][~left[data.after[going]]]
     for side, sign in enumerate((-1, 1)):
-        one_way = ((sign * steps < 0).sum(0) <= STRAYS * len(steps)) & ((sign * steps > 0).sum(0) > len(steps) / 20)
-        for column in np.flatnonzero(one_way & (data.levels == 0)):
-            left = sign * data.states[data.here if data.unmatched is None else data.here[~data.unmatched], column]
-            if np.nanmax(sign * data.states[data.after[going], column]) > np.nanmax(left):
-                limits[side, column] = sign * np.nanquantile(left, 1 - EDGE, method="lower")
+        edges = (np.fmax if sign > 0 else np.fmin).reduce(data.states, where=left[:, None], initial=np.nan)
+        beyond = sum(np.sum(sign * data.states[reached[rows]] > sign * edges, axis=0) for rows in chunks(len(reached)))
+        clock = ((sign * steps < 0).sum(0) <= STRAYS * len(steps)) & ((sign * steps > 0).sum(0) > len(steps) / 20)
+        for column in np.flatnonzero((beyond > np.where(clock, 0, 5 + STRAYS * len(going))) & (data.levels == 0)):
+            share = 1 - (CLOCK_EDGE if clock[column] else EDGE)
+            limits[side, column] = sign * np.nanquantile(sign * data.states[left, column], share, method="lower")
     return limits
 
 

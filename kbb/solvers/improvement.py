@@ -55,7 +55,7 @@ class PolicyIteration:
         if self.cautious:
             q -= hesitation(self.logged, fit.design.q(errors), self.data.allowed)[:, :, None]
         crossed = self._evaluate(tuned, self._greedy(self._of_half(q, 1 - self.half)))
-        chooser = Greedy(basis.expansion(np.column_stack([thetas[:, 0], errors])), self.behaviour)
+        chooser = Greedy(basis.expansion(fit.sample.unit * np.column_stack([thetas[:, 0], errors])), self.behaviour)
         choices = chooser.choose(self.run.data.states, self.run.data.allowed)
         served = self.run.on_all_rows(crossed, self.run.data.following(choices))
         result = self.run.result(served, "policy_stable" if stable else "iteration_limit")

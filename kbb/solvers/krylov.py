@@ -1,13 +1,18 @@
 """Krylov-Bellman Boosting on one fixed dataset: fit the Bellman residual, add it to the basis, solve LSTD again.
 
-Without fresh samples a learner memorises noise, and LSTD then trusts it. So each learns from all folds but one, and
-joins the basis only if it predicts the residuals of that one.
+Without fresh samples a learner memorises noise, and LSTD then trusts it. So each learns from all folds but one. It
+joins the basis only if it predicts the residuals of that fold, and only that fold sets its coefficient.
+
+A round fits the one-step residual, which is the less noisy, and then the multi-step one, which is nearer to the
+error of the values themselves.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import product
+from typing import TypeVar
 
 import numpy as np
 
@@ -25,26 +30,29 @@ from kbb.transitions import Transitions
 
 SHAPE = Shape(trees=12, depth=6, rate=0.4)
 SIGNIFICANT = 2.0  # standard errors
-PATIENCE = 2  # rounds in a row that find nothing
+PATIENCE = 2  # rounds in a row that find nothing, once some round has found something
 WORSENING = 1.01  # LSTD does not minimise the residuals, but a function that raises them more has upset it
 NEGLIGIBLE = 1e-5  # residuals, as a share of the values: what float32 features leave
 
+AnyFit = TypeVar("AnyFit", bound=Fit)
 Learner = Callable[[Floats, Floats], Learned]  # from residuals and weights
 
 
 def boost(fit: Fit, rounds: int, on_fit: Callable[[Fit], None]) -> tuple[Fit, StopReason]:
     sample, misses = fit.sample, 0
-    learners = residual_learners(sample.data)
+    horizons = (False, True) if sample.carry.any() else (False,)
+    attempts = list(product(horizons, residual_learners(sample.data)))
     for held in np.arange(rounds) % FOLDS:
-        misses += 1
-        for learner in learners:
+        before = fit
+        for multi_step, learner in attempts:
             if is_negligible(fit):
                 return fit, "converged"
-            if found := learn_residual(learner, sample, sample.ahead(fit.td_errors), sample.fold == held):
-                larger = grown(fit, *found)
-                if _misfit(larger) <= WORSENING * _misfit(fit):
-                    fit, misses = larger, 0
-        if misses >= PATIENCE:
+            residuals = sample.ahead(fit.td_errors) if multi_step else fit.td_errors
+            if found := learn_residual(learner, sample, residuals, sample.fold == held):
+                larger = grown(fit, *found, held)
+                fit = larger if _misfit(larger) <= WORSENING * _misfit(fit) else fit
+        misses = misses + 1 if fit is before else 0
+        if misses >= (PATIENCE if fit.design.basis.learned else 1):
             return fit, "noise_floor"
         if not misses:
             on_fit(fit)
@@ -76,9 +84,9 @@ def learn_residual(learner: Learner, sample: Sample, residuals: Floats, held: Fl
     return (function, values) if evidence.sum() > SIGNIFICANT * np.linalg.norm(evidence) else None
 
 
-def grown(fit: Fit, function: Learned, values: Floats) -> Fit:
+def grown(fit: AnyFit, function: Learned, values: Floats, held: int) -> AnyFit:
     assert isinstance(fit.design, Stored)
-    design = fit.design.grown(function, values)
+    design = fit.design.grown(function, values, held)
     return replace(fit, design=design, system=extend_system(fit.system, fit.sample, design))
 
 

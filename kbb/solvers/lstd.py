@@ -93,8 +93,9 @@ class Fit:
         sample = self.sample
         amounts = sample.weight * sample.ahead(self.held_out_errors)
         sums = self.design.sums(sample.data.here, sample.data.taken, amounts, sample.bins, BINS)
-        shares = np.bincount(sample.bins, minlength=BINS) / len(sample.bins)
-        return sums - sums.sum(1, keepdims=True) * shares
+        counted = self.design.basis.counted[:, np.arange(BINS) % FOLDS]
+        rows = counted * np.bincount(sample.bins, minlength=BINS)
+        return sums * counted - (sums * counted).sum(1, keepdims=True) * rows / rows.sum(1, keepdims=True).clip(1)
 
     @cached_property
     def gain(self) -> Floats:
@@ -129,9 +130,9 @@ class Fit:
 
     def visits(self, mean_basis: Floats) -> Floats:
         """(n,) how the function `mean_basis @ theta` moves with each reward."""
-        data = self.sample.data
-        dual = self.design.q(self.whole.transposed(mean_basis)[:, None])[data.here, data.taken, 0]
-        return self.sample.behind(self.sample.weight * dual)
+        sample, basis = self.sample, self.design.basis
+        dual = self.design.q(self.whole.transposed(mean_basis)[:, None] * (basis.counted if basis.learned else 1))
+        return sample.behind(sample.weight * dual[sample.data.here, sample.data.taken, sample.fold % dual.shape[2]])
 
 
 @dataclass(frozen=True)

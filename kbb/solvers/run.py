@@ -15,7 +15,7 @@ from kbb.solvers.brm import Minimax, boost_both, minimax, paper_sample
 from kbb.solvers.conclusion import conclude, record
 from kbb.solvers.containment import contained
 from kbb.solvers.design import Streamed
-from kbb.solvers.edges import clock_limits, within, without_unmatched
+from kbb.solvers.edges import edge_limits, within, without_unmatched
 from kbb.solvers.krylov import boost
 from kbb.solvers.lstd import Fit
 from kbb.solvers.sample import Sample, draw_bins
@@ -24,7 +24,7 @@ from kbb.solvers.system import build_system
 from kbb.solvers.weights import reweighted
 from kbb.transitions import Transitions
 
-STORED_ROWS = 120_000  # beyond these the basis is learned on part of the log, which grows slowly with it
+STORED_ROWS = 100_000  # beyond these the basis is learned on part of the log, which grows slowly with it
 MOST_STORED_ROWS = 300_000
 
 
@@ -32,7 +32,7 @@ class Run:
     """The basis is learned on `sample`, which is all of `data` unless that is very large, and solved on all of it."""
 
     def __init__(self, data: Transitions, options: LstdOptions | FviOptions, rng: np.random.Generator, log: Log):
-        self.limits = clock_limits(data)
+        self.limits = edge_limits(data)
         self.data = data = within(without_unmatched(data), self.limits)
         self.options, self.rng, self.log = options, rng, log
         self.behaviour = None if data.action is None else fit_behaviour(data, rng)
@@ -64,7 +64,8 @@ class Run:
         if self.kept is None:
             return fit
         design = Streamed(fit.design.basis, data.states)
-        sample = reweighted(self._sample(data, None), self.start.noise, design.q(fit.theta[:, None])[:, :, 0])
+        q = design.q(fit.theta[:, None])[:, :, 0]
+        sample = reweighted(self._sample(data, None), self.start.noise, q)
         sample = paper_sample(sample) if isinstance(fit, Minimax) else sample
         fit = contained(replace(fit, sample=sample, design=design, system=build_system(sample, design)))
         self.record(fit)
@@ -72,7 +73,7 @@ class Run:
 
     def result(self, fit: Fit, stop_reason: StopReason) -> Result:
         result = self.with_coverage(conclude(fit, stop_reason, self.log), fit.sample.data, self.logged)
-        return replace(result, clocks=np.flatnonzero(np.isfinite(self.limits).any(0)).tolist())
+        return replace(result, open_columns=np.flatnonzero(np.isfinite(self.limits).any(0)).tolist())
 
     def with_coverage(self, result: Result, data: Transitions, logged: Floats | None) -> Result:
         """Where the log hardly covers the target, values are extrapolated, so they count as unknown within their spread."""
@@ -87,10 +88,13 @@ class Run:
         propensity = data.propensity
         if propensity is None and self.logged is not None:
             propensity = self.logged[data.here, data.taken]
+        # Rounded multiples of their own size are the same bits in any unit, so no choice can tip another way.
+        unit = float(np.abs(data.reward).mean()) or 1.0
+        data = replace(data, reward=(data.reward / unit).astype(np.float32).astype(float))
         if kept is None:
-            return Sample(data, self.bins, data.weight, propensity)
+            return Sample(data, unit, self.bins, data.weight, propensity)
         part = data.subset(kept)
-        return Sample(part, self.bins[kept], part.weight, None if propensity is None else propensity[kept])
+        return Sample(part, unit, self.bins[kept], part.weight, None if propensity is None else propensity[kept])
 
 
 def _rows_to_store(data: Transitions, rng: np.random.Generator) -> Flags | None:

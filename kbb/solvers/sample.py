@@ -19,7 +19,8 @@ RUN = 64  # rows of a fold after which every trace is cut, so that many runs can
 
 @dataclass(frozen=True)
 class Sample:
-    data: Transitions
+    data: Transitions  # with rewards in multiples of `unit`
+    unit: float
     bins: Ints  # (n,)
     weight: Floats  # (n,) with mean 1
     propensity: Floats | None = None  # (n,) of the logged action, given or estimated
@@ -39,13 +40,14 @@ class Sample:
         """(n,) how much of the following row's multi-step residual each row's includes.
 
         Off-policy this is Retrace's truncated ratio. The true Q has TD errors of mean 0 whatever the ratio is, so a
-        poor estimate of the propensity costs some efficiency and adds no bias.
+        poor estimate of the propensity costs some efficiency and adds no bias. The ratio of the user's weights
+        makes each TD error count with its own row's weight.
         """
         data = self.data
         carry = self.trace * data.discount * data.continues
         if data.target is not None and self.propensity is not None:
             carry[:-1] *= np.minimum(data.target[data.here, data.taken] / self.propensity, 1)[1:]
-        carry[:-1] *= self.bins[:-1] == self.bins[1:]
+        carry[:-1] *= (self.bins[:-1] == self.bins[1:]) * data.weight[1:] / data.weight[:-1]
         for rows in self.fold_rows:
             carry[rows[RUN - 1 :: RUN]] = 0
         return carry

@@ -9,7 +9,8 @@ import numpy as np
 from kbb.arrays import Floats, Ints
 from kbb.learners.inputs import choose_inputs
 from kbb.learners.metric import MOST_DIRECTIONS, learn_metric, rank_columns, unit_spread
-from kbb.learners.smooth import CANDIDATES, conditioner, make_smooth, spread_out
+from kbb.learners.smooth import CANDIDATES, FIRST_OWN, conditioner, make_smooth, spread_out
+from kbb.learners.trees import Trees
 from kbb.options import LstdOptions
 from kbb.solvers.basis import Basis
 from kbb.solvers.design import Design, store
@@ -24,6 +25,7 @@ HEADROOM = 6  # how many times more centres follow a small fit that used all of 
 LEADING_COLUMNS = 24
 MOST_COLUMNS = 300
 MOST_COEFFICIENTS = 1500
+IDLE = 0.5  # degrees of freedom
 FEW_INPUTS = 12  # need only one small fit to find their metric
 
 
@@ -39,7 +41,8 @@ class SmoothStart:
         self.leading = columns[: min(LEADING_COLUMNS, MOST_COEFFICIENTS // (20 * data.n_actions))]
         self.inputs = choose_inputs(data.states, data.levels, columns, limits)
         self.u = self.inputs(data.states[rng.choice(data.here, min(len(data), 2000), replace=False)])
-        self.noise: list = []
+        self.ramped = self.leading
+        self.noise: list[Trees] = []
 
     def fit(self, sample: Sample, on_fit: Callable[[Fit], None]) -> Fit:
         fit = self.first(sample)
@@ -65,13 +68,15 @@ class SmoothStart:
         self.noise = learn_noise(fit)
         weighted = reweighted(sample, self.noise, fit.q)
         centres = self._centres(fit) if large else self._pilot_centres(sample)
+        if large and len(self.leading) > FEW_INPUTS:
+            self.ramped = _bent_columns(fit, self.leading)
         return self._fit(weighted, metric, centres, _need(fit), fit.ridges)
 
     def _fit(self, sample: Sample, metric: Floats, centres: int, need: Floats | None, earlier: Floats | None) -> Fit:
         data = sample.data
         candidates = data.states[self.rng.choice(data.here, min(CANDIDATES, 8 * centres + 1), p=need)]
         chosen = spread_out(self.inputs(candidates) @ metric, centres, self.rng)
-        smooth = make_smooth(self.inputs, self.u, self.leading, metric, chosen)
+        smooth = make_smooth(self.inputs, self.u, self.ramped, metric, chosen)
         mix = conditioner(smooth, self.u)
         design = store(Basis(smooth, mix, smooth.blocks(self.leading)[: mix.shape[1]], data.n_actions), data.states)
         return self.solve(sample, design, earlier)
@@ -91,7 +96,7 @@ class SmoothStart:
         if self.options.features is not None:
             return self.options.features
         wanted = PILOT_CENTRES * (1 + HEADROOM * fit.saturation**2) * (self.all_rows / len(fit.sample.data)) ** 0.2
-        most = CENTRES * (self.all_rows / 50_000) ** (0.3 if self.all_rows < 50_000 else 0.07)
+        most = CENTRES * (self.all_rows / 50_000) ** (0.3 if self.all_rows < 50_000 else 0.04)
         return int(min(wanted, most, self._room(fit.sample)))
 
     def _room(self, sample: Sample) -> int:
@@ -109,6 +114,13 @@ def _useful_columns(sample: Sample, rng: np.random.Generator) -> Ints:
     returns = sample.ahead(data.reward - level * ending)
     ranked = rank_columns(data.states[data.here[rows]], data.levels, returns[rows])
     return ranked[: max(1, min(MOST_COLUMNS, MOST_COEFFICIENTS // (3 * data.n_actions)))]
+
+
+def _bent_columns(fit: Fit, leading: Ints) -> Ints:
+    """The columns whose ramps the fit has a use for."""
+    blocks = fit.design.basis.blocks // 2
+    freedom = np.bincount(blocks, fit.freedom[: len(blocks)], FIRST_OWN + 2 * len(leading))
+    return leading[freedom[FIRST_OWN + 1 :: 2] > IDLE]
 
 
 def _need(fit: Fit) -> Floats:

@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from kbb.arrays import Floats, Ints
+from kbb.solvers.basis import Basis
 from kbb.solvers.design import Design, Stored
 from kbb.solvers.sample import FOLDS, RUN, Sample
 from kbb.threads import CHUNK, chunks, in_parallel
@@ -38,7 +39,7 @@ def build_system(sample: Sample, design: Design) -> System:
         return basis.from_actions(sums[:, :-1].T).T, sums[:, -1]
 
     a, b = zip(*in_parallel(fold_equations, sample.fold_rows), strict=True)
-    return System(np.stack(a), np.stack(b))
+    return _counted(np.stack(a), np.stack(b), basis)
 
 
 def _add_rows(sample: Sample, design: Design, rows: Ints, returns: Floats, sums: Floats) -> None:
@@ -86,4 +87,9 @@ def extend_system(system: System, sample: Sample, design: Stored) -> System:
     onward = (traces * data.discount)[:, None] * sample.policy(data.after)
     row = design.sums(data.here, data.taken, traces, sample.fold, FOLDS)
     a[:, -1] = (row - design.mixed_sums(data.after, onward, sample.fold, FOLDS)).T
-    return System(a, np.column_stack([system.b, np.bincount(sample.fold, traces * data.reward, FOLDS)]))
+    return _counted(a, np.column_stack([system.b, np.bincount(sample.fold, traces * data.reward, FOLDS)]), design.basis)
+
+
+def _counted(a: Floats, b: Floats, basis: Basis) -> System:
+    a[~basis.counted.T] = b[~basis.counted.T] = 0
+    return System(a, b)
