@@ -33,6 +33,14 @@ def usable_cores() -> int:
     return cores
 
 
+def usable_memory() -> int:
+    """The machine's bytes of memory, or its container's limit if that is less."""
+    memory = psutil.virtual_memory().total
+    with suppress(OSError, ValueError):  # no cgroup, or a limit of "max"
+        memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return memory
+
+
 class Settings(BaseSettings):
     # A refused value may be a secret, so errors do not quote it.
     model_config = SettingsConfigDict(env_prefix="KBB_", env_ignore_empty=True, hide_input_in_errors=True)
@@ -62,7 +70,7 @@ class Settings(BaseSettings):
     max_sample_rows: PositiveInt = Field(10_000_000, description="The rows sampled from an MDP into a dataset.")
     max_queued_jobs: PositiveInt = Field(10_000, description="Jobs that wait to run.")
     max_job_seconds: PositiveFloat = Field(6 * 3600, description="One attempt at a job.")
-    max_job_memory_bytes: PositiveInt = Field(psutil.virtual_memory().total * 3 // 4, description="One job's process.")
+    max_job_memory_bytes: PositiveInt = Field(usable_memory() * 3 // 4, description="One job's process.")
 
     # The library's limits, which its refusals name without the `max_`.
     max_decompressed_bytes: PositiveInt = READ.decompressed_bytes
