@@ -13,18 +13,18 @@ if TYPE_CHECKING:
     from kbb import examples
     from kbb.errors import InputError
     from kbb.interface import check, evaluate
-    from kbb.model import Model, load
-    from kbb.predictor import Prediction
+    from kbb.models.model import Model, load
+    from kbb.models.predictor import Prediction
 
 __all__ = ["InputError", "Model", "Prediction", "check", "evaluate", "examples", "load"]
 
 _HOMES = {
     "InputError": "errors",
-    "Model": "model",
-    "Prediction": "predictor",
+    "Model": "models.model",
+    "Prediction": "models.predictor",
     "check": "interface",
     "evaluate": "interface",
-    "load": "model",
+    "load": "models.model",
 }
 
 

@@ -10,14 +10,14 @@ import numpy as np
 from kbb.arrays import Floats
 from kbb.data import Prepared, Usage, prepare
 from kbb.errors import InputError
-from kbb.model import Model
-from kbb.policies import Control, Learned, Rule
+from kbb.models.model import Model
+from kbb.models.policies import Control, Learned, Rule
+from kbb.models.support import Listed, Support, fit_support
 from kbb.question import OptimalPolicy, Question
 from kbb.report import Iteration
 from kbb.result import Log, Result
 from kbb.solvers.finite_states import is_finite, is_label, number_states
 from kbb.solvers.finite_values import TableValues
-from kbb.support import Listed, Support, fit_support
 from kbb.tables import Table
 
 if TYPE_CHECKING:

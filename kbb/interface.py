@@ -10,7 +10,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from kbb import evaluation
 from kbb.data import Usage
 from kbb.errors import InputError
-from kbb.model import Model
+from kbb.models.model import Model
 from kbb.options import Method
 from kbb.question import Question
 from kbb.report import Iteration

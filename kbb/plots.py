@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from kbb.profiles import Profile
+from kbb.models.profiles import Profile
 from kbb.report import Iteration
 
 COLOURS = ["#2563eb", "#d9730d", "#0f8a5f", "#a23bb5", "#c2364b", "#5b6573"]

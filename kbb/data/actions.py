@@ -9,8 +9,8 @@ import numpy as np
 from kbb.arrays import Flags, Floats, Ints
 from kbb.data.encoding import Encoding
 from kbb.errors import InputError
-from kbb.lookup import RowIndex
-from kbb.policies import (
+from kbb.models.lookup import RowIndex
+from kbb.models.policies import (
     ActionColumn,
     Borrowed,
     Fixed,
@@ -20,9 +20,9 @@ from kbb.policies import (
     StateTable,
     never_logged,
 )
-from kbb.predictor import Predictor
+from kbb.models.predictor import Predictor
+from kbb.models.sources import Records, Rows, Source, refuse_any
 from kbb.question import Columns, ColumnsPolicy, ConstantPolicy, ModelPolicy, Policy, TablePolicy, UniformPolicy
-from kbb.sources import Records, Rows, Source, refuse_any
 from kbb.tables import label
 from kbb.transitions import Transitions
 

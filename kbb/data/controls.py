@@ -12,9 +12,9 @@ from kbb.data.encoding import Encoding, numeric_feature
 from kbb.data.roles import as_list
 from kbb.data.steps import Notes, Steps
 from kbb.errors import InputError
-from kbb.policies import Control
+from kbb.models.policies import Control
+from kbb.models.sources import Rows, refuse_any
 from kbb.question import Columns, ColumnsPolicy, ConstantPolicy, Policy
-from kbb.sources import Rows, refuse_any
 from kbb.tables import number
 from kbb.transitions import Transitions
 

@@ -9,8 +9,8 @@ from kbb.data.conventions import ATTRIBUTES, CLOCKS
 from kbb.data.roles import as_list
 from kbb.data.steps import opens_run
 from kbb.errors import InputError
+from kbb.models.sources import ranked_labels
 from kbb.question import Columns
-from kbb.sources import ranked_labels
 from kbb.tables import Table, name_key
 
 # Counts and ratios come down to about 1, so weights that all exceed this may be kilograms or pounds.

@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from kbb.arrays import Floats, Ints
+from kbb.models.sources import Labels, Source
 from kbb.parts import part
-from kbb.sources import Labels, Source
 
 SCALING_ROWS = 10_000
 LARGEST_CODE = 1e15  # its square still fits in float32

@@ -21,8 +21,8 @@ from kbb.data.steps import (
     times_of,
 )
 from kbb.errors import InputError
+from kbb.models.sources import Rows, refuse_any
 from kbb.question import Columns
-from kbb.sources import Rows, refuse_any
 from kbb.tables import Table
 
 MANY_CUT_OFFS = 20

@@ -22,8 +22,8 @@ from kbb.data.steps import (
     terminal_flags,
 )
 from kbb.errors import InputError
+from kbb.models.sources import Rows, refuse_any
 from kbb.question import Columns
-from kbb.sources import Rows, refuse_any
 from kbb.tables import Table
 
 

@@ -20,15 +20,15 @@ from kbb.data.states import ending_labels, evident_endings, with_label_state
 from kbb.data.steps import Notes, Steps, flags_of, terminal_flags
 from kbb.data.usage import Usage
 from kbb.errors import InputError
-from kbb.policies import Control, Permissions, Rule
-from kbb.predictor import Predictor
+from kbb.models.policies import Control, Permissions, Rule
+from kbb.models.predictor import Predictor
+from kbb.models.sources import Rows, refuse_any
 from kbb.question import Columns, ColumnsPolicy, ModelPolicy, Question
-from kbb.sources import Rows, refuse_any
 from kbb.tables import Table
 from kbb.transitions import Transitions
 
 if TYPE_CHECKING:
-    from kbb.model import Model
+    from kbb.models.model import Model
 
 LARGEST = 1e30  # sums of squares of returns must stay finite
 

@@ -11,8 +11,8 @@ from kbb.arrays import Flags, Floats, Ints
 from kbb.data.conventions import DONE_NAMES
 from kbb.data.usage import UnusedRows
 from kbb.errors import InputError
+from kbb.models.sources import Rows, ranked_labels, refuse_any
 from kbb.question import Columns
-from kbb.sources import Rows, ranked_labels, refuse_any
 from kbb.tables import Table, label, name_key
 
 EXAMPLES = 5

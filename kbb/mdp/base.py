@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, fields
 
-from kbb import artifact
 from kbb.errors import LimitError
 from kbb.mdp.specs import MdpInfo, SpecLimits
+from kbb.models import artifact
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
-from kbb import artifact
 from kbb.errors import InputError
 from kbb.mdp import families
 from kbb.mdp.base import Mdp, check_size
@@ -16,6 +15,7 @@ from kbb.mdp.entries import Entries, assemble, number_labels
 from kbb.mdp.finite import FiniteMdp
 from kbb.mdp.specs import CircleSpec, GymnasiumSpec, MdpInfo, RandomTabularSpec, Spec, SpecLimits, TabularSpec
 from kbb.mdp.system import QuadraticSystem
+from kbb.models import artifact
 
 SPEC: TypeAdapter[Spec] = TypeAdapter(Spec)
 

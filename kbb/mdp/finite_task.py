@@ -19,8 +19,8 @@ from kbb.mdp.linear import largest
 from kbb.mdp.parts import StateActions, StateValues
 from kbb.mdp.task import Solution
 from kbb.mdp.trail import Trail
-from kbb.policies import StateTable
-from kbb.predictor import expected
+from kbb.models.policies import StateTable
+from kbb.models.predictor import expected
 from kbb.result import Result, ValueFunction
 from kbb.transitions import Transitions
 

@@ -19,7 +19,7 @@ from kbb.mdp.system import QuadraticSystem
 from kbb.question import OptimalPolicy, Policy, UniformPolicy
 
 if TYPE_CHECKING:
-    from kbb.model import Model
+    from kbb.models.model import Model
 
 EPISODE_STEPS = 100
 

@@ -15,7 +15,7 @@ from kbb.question import ConstantPolicy, LoggedPolicy, ModelPolicy, Policy, Tabl
 from kbb.tables import label
 
 if TYPE_CHECKING:
-    from kbb.model import Model
+    from kbb.models.model import Model
 
 SHOWN_ACTIONS = 20
 

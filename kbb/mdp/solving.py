@@ -21,7 +21,7 @@ from kbb.mdp.system import QuadraticSystem
 from kbb.mdp.system_task import SystemTask
 from kbb.mdp.task import Task
 from kbb.mdp.trail import OnIteration
-from kbb.model import Model
+from kbb.models.model import Model
 from kbb.options import ExactOptions, SampledOptions
 from kbb.question import LoggedPolicy, OptimalPolicy, Question
 

@@ -10,7 +10,7 @@ import numpy as np
 from kbb.arrays import Floats
 from kbb.data.encoding import Encoding
 from kbb.mdp.trail import Trail
-from kbb.policies import Rule
+from kbb.models.policies import Rule
 from kbb.result import Result, ValueFunction
 from kbb.transitions import Transitions
 

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from kbb.arrays import Flags, Floats, Ints
-from kbb.lookup import RowIndex
+from kbb.models.lookup import RowIndex
 from kbb.parts import part
 from kbb.solvers.choosers import best_allowed
 from kbb.solvers.finite_states import is_label

@@ -78,7 +78,7 @@ def evaluate(
     A role that is left out is taken from its conventional column name; '' says that no column has it. With --server,
     FILE may also be the id of a stored dataset or MDP.
     """
-    from kbb.summary import ModelSummary
+    from kbb.models.summary import ModelSummary
 
     arguments.refuse_overwriting(output, file)
     source, question = Source(file, spec, read or {}), _question(**asked)

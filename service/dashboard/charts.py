@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 
 from matplotlib.ticker import MaxNLocator
 
+from kbb.models.profiles import Profile
 from kbb.plots import MEASURES, Histories
-from kbb.profiles import Profile
 from kbb.report import Calibration
 
 MOST_POINTS = 400

@@ -9,8 +9,8 @@ from typing import Any
 from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from kbb.model import Model
-from kbb.summary import ModelSummary
+from kbb.models.model import Model
+from kbb.models.summary import ModelSummary
 from kbb.tables import number
 from kbb.trust.overlap import overlap_warnings
 from service.context import Context

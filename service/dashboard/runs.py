@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from sqlalchemy.orm import Session
 
-from kbb.summary import ModelSummary
+from kbb.models.summary import ModelSummary
 from service.datasets.tables import DatasetRow
 from service.jobs import store
 from service.jobs.schemas import Job

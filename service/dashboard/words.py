@@ -7,8 +7,8 @@ from datetime import datetime
 
 from markupsafe import Markup, escape
 
+from kbb.models.summary import figures
 from kbb.question import ColumnsPolicy, ConstantPolicy, Policy
-from kbb.summary import figures
 from service.database import now
 
 POLICIES = {

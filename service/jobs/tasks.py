@@ -11,7 +11,7 @@ import pyarrow as pa
 
 import kbb
 from kbb import evaluation, mdp
-from kbb.model import Model
+from kbb.models.model import Model
 from kbb.report import Iteration
 from kbb.tables import Table, write_table
 from service.datasets.service import open_table

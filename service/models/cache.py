@@ -10,7 +10,7 @@ from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import select
 
 import kbb
-from kbb.model import Model
+from kbb.models.model import Model
 from service.database import Database
 from service.models.service import read_artifact
 from service.models.tables import ModelRow

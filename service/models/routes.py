@@ -8,7 +8,7 @@ from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 import kbb
-from kbb.profiles import Profile
+from kbb.models.profiles import Profile
 from service import openapi, resources
 from service.bodies import api_router, read_past, stream_body
 from service.context import Context

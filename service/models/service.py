@@ -11,7 +11,7 @@ from sqlalchemy import insert, select
 from sqlalchemy.orm import Session
 
 from kbb.errors import InputError
-from kbb.summary import ModelSummary
+from kbb.models.summary import ModelSummary
 from service.models.tables import ArtifactChunk, ModelRow
 from service.settings import MB
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import kbb
-from kbb import artifact
+from kbb.models import artifact
 
 
 def edited(data, change, compression=zipfile.ZIP_STORED):

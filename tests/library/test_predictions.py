@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 
 import kbb
-from kbb import model as model_module
+from kbb.models import model as model_module
 
 A_AND_B = [{"state": "A"}, {"state": "B"}]
 

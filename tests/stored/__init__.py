@@ -7,7 +7,7 @@ from pathlib import Path
 
 from alembic.script import ScriptDirectory
 
-from kbb.artifact import VERSION
+from kbb.models.artifact import VERSION
 
 FOLDER = Path(__file__).parent
 CURRENT = f"database-{ScriptDirectory(FOLDER.parents[1] / 'alembic').get_current_head()}-artifact-{VERSION}"

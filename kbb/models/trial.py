@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from kbb.data.encoding import Encoding
-from kbb.policies import ActionColumn, Borrowed, PolicyError, ProbabilityColumns
-from kbb.predictor import EXTRAS, Predictor
-from kbb.sources import Records
+from kbb.models.policies import ActionColumn, Borrowed, PolicyError, ProbabilityColumns
+from kbb.models.predictor import EXTRAS, Predictor
+from kbb.models.sources import Records
 
 TRIAL_STATES = 8
 

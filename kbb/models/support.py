@@ -13,7 +13,7 @@ from typing import Protocol
 import numpy as np
 
 from kbb.arrays import Flags, Floats, Ints
-from kbb.lookup import RowIndex
+from kbb.models.lookup import RowIndex
 from kbb.parts import part
 
 ANCHORS = 96

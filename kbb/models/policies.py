@@ -10,11 +10,11 @@ import numpy as np
 
 from kbb.arrays import Flags, Floats, Ints
 from kbb.errors import InputError
-from kbb.lookup import RowIndex
+from kbb.models.lookup import RowIndex
+from kbb.models.sources import Source, refuse_any
 from kbb.parts import part
 from kbb.question import PROBABILITY_SLACK
 from kbb.result import Chooser, ValueFunction
-from kbb.sources import Source, refuse_any
 
 if TYPE_CHECKING:
     from kbb.data.encoding import Encoding

@@ -11,11 +11,11 @@ import pyarrow as pa
 
 from kbb.arrays import Flags, Floats
 from kbb.errors import InputError
+from kbb.models.policies import Borrowed, Control, LargestQ, Learned, Rule, StateTable
+from kbb.models.sources import Source
+from kbb.models.support import Support
 from kbb.parts import part
-from kbb.policies import Borrowed, Control, LargestQ, Learned, Rule, StateTable
 from kbb.result import Chooser, ValueFunction
-from kbb.sources import Source
-from kbb.support import Support
 
 if TYPE_CHECKING:
     from kbb.data.encoding import Encoding

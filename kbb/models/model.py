@@ -10,22 +10,22 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from kbb import artifact
 from kbb.arrays import Floats
 from kbb.data.encoding import Encoding, Feature
 from kbb.data.usage import Usage
 from kbb.errors import InputError
-from kbb.policies import Control, Learned, Rule
-from kbb.predictor import Prediction, Predictor
-from kbb.profiles import Profile, profile_of
+from kbb.models import artifact
+from kbb.models.policies import Control, Learned, Rule
+from kbb.models.predictor import Prediction, Predictor
+from kbb.models.profiles import Profile, profile_of
+from kbb.models.sources import Records, Rows, Source
+from kbb.models.summary import ModelSummary, StateColumn
+from kbb.models.support import Support
+from kbb.models.trial import made_up_states, try_out
 from kbb.question import Question
 from kbb.report import Findings, Interval, Iteration
 from kbb.result import Result
-from kbb.sources import Records, Rows, Source
-from kbb.summary import ModelSummary, StateColumn
-from kbb.support import Support
 from kbb.tables import Table, read
-from kbb.trial import made_up_states, try_out
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
