@@ -59,6 +59,11 @@ def rollouts(problem, x, policy, rng):
     return returns
 
 
+def mean_return(problem, policy, starts=2000):
+    rng = np.random.default_rng(0)
+    return rollouts(problem, problem.start(starts, rng).astype(float), policy, rng).mean()
+
+
 class Truth:
     """Values at states that a fresh log visits."""
 

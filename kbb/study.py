@@ -11,7 +11,7 @@ import numpy as np
 from kbb.arrays import Floats
 from kbb.errors import InputError
 from kbb.options import FviOptions, LstdOptions, Options
-from kbb.report import Findings
+from kbb.report import ENDINGS_CORRECTED, Findings
 from kbb.result import Log, Result
 from kbb.solvers import fitted
 from kbb.solvers.finite import FiniteSolver
@@ -138,7 +138,7 @@ def _edge_warnings(data: Transitions, result: Result, columns: list[str], finite
         warnings.append(
             f"{cause}, so the empirical chain overstates the rate of endings. Make that period's rows all non-terminal."
             if finite
-            else f"{cause}. Those endings were given no weight, as they would overstate the rate of endings."
+            else f"{cause}. {ENDINGS_CORRECTED}"
         )
     return warnings
 

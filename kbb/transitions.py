@@ -83,7 +83,7 @@ class Transitions:
         return replace(self, action=None, n_actions=1, target=None, allowed=None, propensity=None)
 
     def following(self, choices: Ints | None) -> Transitions:
-        """The same rows, asking for the value of the policy that takes the actions `choices`, (m,), if there are any."""
+        """The same rows, asking for the value of the policy that takes the actions `choices`, (m,), if any."""
         return self if choices is None else replace(self, target=np.eye(self.n_actions, dtype=np.float32)[choices])
 
     def subset(self, keep: Flags) -> Transitions:

@@ -22,12 +22,12 @@ def fit_behaviour(data: Transitions, rng: np.random.Generator) -> Behaviour:
 
 
 def uncovered_share(data: Transitions, logged: Floats, visits: Floats) -> float:
-    """The share of the target's discounted visits that take actions which are rare there under `logged`, (m, n_actions).
+    """The share of the target's visits that take actions which are rare there under `logged`, (m, n_actions).
 
     The log cannot follow the target beyond such a step, so all that remains of that episode counts too.
     """
     assert data.target is not None
     rare = (data.target * is_rare(logged)).sum(1)
     arrivals = np.maximum(visits, 0) * data.discount
-    steps = (data.start_weight @ rare[data.start] + arrivals @ rare[data.after]) / (1 + arrivals.sum())
-    return float(steps * (1 + arrivals.sum()) / (1 + steps * arrivals.sum()))
+    rare_steps = data.start_weight @ rare[data.start] + arrivals @ rare[data.after]
+    return float(rare_steps / (1 + rare_steps * arrivals.sum() / (1 + arrivals.sum())))

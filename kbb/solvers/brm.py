@@ -13,6 +13,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import cycle, islice
 
 import numpy as np
 from scipy.linalg import solve
@@ -66,7 +67,7 @@ def minimax(fit: Fit) -> Minimax:
 def boost_both(fit: Minimax, rounds: int, on_fit: Callable[[Fit], None]) -> tuple[Minimax, StopReason]:
     sample, data = fit.sample, fit.sample.data
     *level_learners, trees = residual_learners(data)
-    for held in np.arange(rounds) % FOLDS:
+    for held in islice(cycle(range(FOLDS)), rounds):
         before = fit
         for learner in (*level_learners, trees):
             if is_negligible(fit):
@@ -82,7 +83,7 @@ def boost_both(fit: Minimax, rounds: int, on_fit: Callable[[Fit], None]) -> tupl
 
 
 def _descent(sample: Sample, residual: Floats) -> tuple[Learned, Floats]:
-    """Trees along the loss's negative gradient: the fitted residual at each state left, less it at the state reached."""
+    """Trees along the loss's negative gradient: the fitted residual where a step leaves, less it where it arrives."""
     data = sample.data
     pull = sample.weight * residual[data.here, data.taken, 0]
     onward = (pull * data.discount)[:, None] * sample.policy(data.after)

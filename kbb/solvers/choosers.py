@@ -61,7 +61,7 @@ def best_allowed(scores: Floats, allowed: Flags | None) -> Ints:
 
 
 def hesitation(logged: Floats, errors: Floats, allowed: Flags | None) -> Floats:
-    """(k, n_actions) what to take off Q: the noise in each action's gain over the log's usual one; all, if it is rare."""
+    """(k, n_actions) to take off Q: the noise in each action's gain over the log's usual one, or all if it is rare."""
     usual = np.arange(len(logged)), best_allowed(logged, allowed)
     gaps = errors - errors[usual][:, None]
     doubt = np.where(is_rare(logged), np.inf, CAUTION * np.sqrt(np.einsum("kac,kac->ka", gaps, gaps)))

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kbb.arrays import Floats
+from kbb.arrays import Floats, Ints
 from kbb.solvers.design import Stored
 from kbb.solvers.lstd import Fit
 from kbb.solvers.sample import FOLDS
@@ -33,7 +33,7 @@ def contained(fit: Fit) -> Fit:
     if np.mean(np.abs(values - values.clip(low, high))) <= TOLERATED * scale:
         return fit
 
-    stored, states = fit.design.covering(data.after[rows])
+    stored, (states,) = fit.design.covering(data.after[rows])
     phi = _under_policy(stored, states, fit.sample.policy(data.after[rows]))
     weight = PENALTY * np.sum(fit.sample.weight) / len(rows)
     a, b = fit.system.whole
@@ -47,7 +47,7 @@ def contained(fit: Fit) -> Fit:
     return replace(fit, system=System(fit.system.a + a, fit.system.b + b))
 
 
-def _under_policy(stored: Stored, states: np.ndarray, policy: Floats) -> Floats:
+def _under_policy(stored: Stored, states: Ints, policy: Floats) -> Floats:
     """(k, size) float32, whose product with theta is V."""
     copies = (policy @ stored.basis.contrasts).astype(np.float32)
     smooth = (copies[:, :, None] * stored.smooth[states, None]).reshape(len(states), -1)

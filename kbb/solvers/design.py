@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -31,7 +31,7 @@ class Design(ABC):
         """(size, n_bins) the sums of `amounts` times the basis at those states and actions, by bin."""
 
     @abstractmethod
-    def covering(self, *states: Ints) -> tuple[Stored, *tuple[Ints, ...]]:
+    def covering(self, *states: Ints) -> tuple[Stored, list[Ints]]:
         """A stored design that holds those states, and their places in it."""
 
     @property
@@ -51,7 +51,7 @@ class Design(ABC):
     @cached_property
     def squares(self) -> Floats:
         """(size,) about each feature's mean square."""
-        stored, some = self.covering(np.arange(0, self.size, max(1, self.size // 2000)))
+        stored, (some,) = self.covering(np.arange(0, self.size, max(1, self.size // 2000)))
         smooth = np.mean(stored.smooth[some] ** 2, axis=0, dtype=float)
         learned = np.mean(stored.learned[some] ** 2, axis=(0, 1), dtype=float)
         return np.append(np.tile(smooth, self.basis.n_actions), learned) + 1e-12
@@ -78,8 +78,8 @@ class Stored(Design):
         smooth, learned = _binned(self.smooth, self.learned, states, actions, amounts, bins, n_bins)
         return self._laid_out(smooth, learned)
 
-    def covering(self, *states: Ints) -> tuple[Stored, *tuple[Ints, ...]]:
-        return self, *states
+    def covering(self, *states: Ints) -> tuple[Stored, list[Ints]]:
+        return self, list(states)
 
     def grown(self, function: Learned, values: Floats, held: int) -> Stored:
         """With one more learned function, whose values are (m, n_actions, 1)."""
@@ -100,21 +100,22 @@ class Streamed(Design):
         return np.concatenate(in_parallel(lambda rows: expansion(self.states[rows]), chunks(self.size, LARGE_CHUNK)))
 
     def sums(self, states: Ints, actions: Ints, amounts: Floats, bins: Ints, n_bins: int) -> Floats:
-        def part(rows: slice) -> tuple[Floats, Floats]:
+        def part(rows: slice) -> Floats:
             x = self.states[states[rows]]
             features, learned = self.basis.smooth(x), self.basis.learned_at(x)
-            return _binned(features, learned, np.arange(len(x)), actions[rows], amounts[rows], bins[rows], n_bins)
+            smooth, by_bin = _binned(
+                features, learned, np.arange(len(x)), actions[rows], amounts[rows], bins[rows], n_bins
+            )
+            return self._laid_out(smooth @ self.basis.mix, by_bin)
 
-        def share(first: int) -> list[Floats]:
-            parts = map(part, chunks(len(states), CHUNK)[first::SHARES])
-            return reduce(lambda total, more: list(map(np.add, total, more)), parts, [0.0, 0.0])
+        def share(first: int) -> Floats:
+            return sum(map(part, chunks(len(states), 2 * CHUNK)[first::SHARES]), np.zeros((self.basis.size, n_bins)))
 
-        smooth, learned = map(sum, zip(*in_parallel(share, range(SHARES)), strict=True))
-        return self._laid_out(smooth @ self.basis.mix, learned)
+        return np.sum(in_parallel(share, range(SHARES)), axis=0)
 
-    def covering(self, *states: Ints) -> tuple[Stored, *tuple[Ints, ...]]:
+    def covering(self, *states: Ints) -> tuple[Stored, list[Ints]]:
         distinct, places = np.unique(states, return_inverse=True)
-        return store(self.basis, self.states[distinct]), *places.reshape(len(states), -1)
+        return store(self.basis, self.states[distinct]), list(places.reshape(len(states), -1))
 
 
 def store(basis: Basis, states: Floats) -> Stored:
@@ -134,4 +135,4 @@ def _binned(
     (m, n_actions, t), amounts = learned.shape, amounts.astype(smooth.dtype)
     by_state = csr_array((amounts, (bins * n_actions + actions, states)), (n_bins * n_actions, m))
     by_bin = [np.bincount(bins, amounts * learned[states, actions, each], n_bins) for each in range(t)]
-    return by_state @ smooth, np.reshape(by_bin, (t, n_bins)).T
+    return by_state @ smooth, np.array(by_bin, float).reshape(t, n_bins).T

@@ -118,7 +118,7 @@ class FiniteSolver:
 
 def _starts(mdp: EmpiricalMdp) -> Floats:
     """(k + 1,) the distribution of the first state."""
-    return np.bincount(mdp.states.code[mdp.data.start], mdp.data.start_weight, mdp.shape[0])
+    return np.bincount(mdp.states.code[mdp.data.start], mdp.data.start_weight, mdp.shape[0]).astype(float)
 
 
 def _record(log: Log, mdp: EmpiricalMdp, solution: Solution, noise: Noise) -> None:
@@ -132,14 +132,15 @@ def _record(log: Log, mdp: EmpiricalMdp, solution: Solution, noise: Noise) -> No
 
 
 def _held_out(mdp: EmpiricalMdp) -> Floats:
-    """(m,) V at each state from the chain of the other folds, and NaN where that has no solution."""
+    """(m,) V at each state from the chain of the other folds, and NaN where they never leave it or have no solution."""
     data = mdp.data
     values = np.full(len(data.states), np.nan)
     fold = data.group % FOLDS
     for held in range(min(FOLDS, data.group[-1] + 1) if data.group[-1] else 0):
         rows = fold == held
         with suppress(EndlessReward):
-            v = EmpiricalMdp(data, mdp.states, data.weight * ~rows).solve(np.ones(mdp.shape)).v
+            others = EmpiricalMdp(data, mdp.states, data.weight * ~rows)
+            v = np.where(others.left, others.solve(np.ones(mdp.shape)).v, np.nan)
             for states in (data.after[rows & (data.discount > 0)], data.here[rows]):
                 values[states] = v[mdp.states.code[states]]
     return values

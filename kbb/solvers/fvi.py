@@ -1,98 +1,113 @@
 """Fitted value iteration on XGBoost: regress r + discount * V(next state) on the state, again and again.
 
-Trees that are refitted never settle, so iterates are averaged over windows. The run has converged when those means
+Trees give no interval and need tuning, so a smooth fit of the same question supplies both: its standard errors, and
+realistic targets on which to choose the size of the trees. The iteration itself starts from a constant.
+
+Trees that are refitted never settle, so targets are averaged over windows. The run has converged when those means
 stop moving in a steady direction, or when what they have still to travel is negligible.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from kbb.arrays import Floats
+from kbb.arrays import Floats, Ints
 from kbb.learners.boosting import Booster, Shape
-from kbb.learners.trees import Trees
 from kbb.report import StopReason
 from kbb.result import Log, Result
-from kbb.solvers.conclusion import policy_value
+from kbb.solvers.conclusion import SLACK, policy_value
 from kbb.solvers.values import LinearValue, TreeValue
 from kbb.threads import budget, chunks, in_parallel
 from kbb.transitions import Transitions
 
-WINDOW = 10
-TOLERANCE = 1e-3  # of the values' root mean square
-LONGEST_WINDOW = 25
+SHAPES = [Shape(40, 6, 0.3, 15), Shape(120, 6, 0.35, 2)]  # for noisy targets, and for clean ones
+SHORTEST_WINDOW, LONGEST_WINDOW = 10, 25
+TOLERANCE = 1e-3  # of the targets' root mean square
 
 
-@dataclass(frozen=True)
-class Iterate:
-    trees: Trees
-    q: Floats  # (m, n_actions)
-    data: Transitions  # with the policy that `q` evaluates
-    stop_reason: StopReason
+class FittedIteration:
+    """With `choose`, which turns Q into actions, this is fitted Q-iteration."""
 
+    def __init__(self, data: Transitions, smooth: Result, choose: Callable[[Floats], Ints] | None = None) -> None:
+        assert isinstance(smooth.value, LinearValue) and smooth.q is not None and smooth.held_out is not None
+        self.data, self.smooth, self.choose = data.following(smooth.choices), smooth, choose
+        self.companion, self.smooth_q, self.held_out = smooth.value, smooth.q, smooth.held_out
+        self.booster = Booster.on(data, budget())
 
-def iterate(
-    data: Transitions, rounds: int, log: Log, companion: LinearValue, greedy: Callable[[Floats], Floats] | None = None
-) -> Iterate:
-    """With `greedy`, which turns Q into a policy, this is fitted Q-iteration."""
-    booster, shape = Booster.on(data, budget()), _shape(len(data))
-    leak = max(1 - np.average(data.discount, weights=data.weight), 1e-9)
-    window = int(np.clip(0.25 / leak, WINDOW, LONGEST_WINDOW))
+    def result(self, rounds: int, log: Log) -> Result:
+        shape = self._best_shape()
+        targets, stop_reason = self._iterate(shape, rounds, log)
+        value, q = self._fit(targets, replace(shape, trees=2 * shape.trees, rate=shape.rate / 2))
+        estimate = policy_value(self.data, q)
+        return replace(
+            self.smooth,
+            value=value,
+            stop_reason=stop_reason,
+            history=log.rows,
+            estimate=estimate,
+            q=q,
+            held_out=self.held_out + self.data.expect(q - self.smooth_q),
+            slack=float(np.hypot(self.smooth.slack, SLACK * (estimate - self.smooth.estimate))),
+            choices=self.choose(q) if self.choose else None,
+            trials=[],
+            settings={
+                "trees": shape.trees,
+                "depth": shape.depth,
+                "uncovered": self.smooth.settings.get("uncovered", 0),
+            },
+        )
 
-    def fit(targets: Floats, shape: Shape) -> tuple[Trees, Floats]:
-        trees = booster.fit(targets, shape, data.weight)
-        parts = in_parallel(lambda rows: trees.q(data.states[rows], data.n_actions), chunks(len(data.states), 16_384))
-        return trees, np.concatenate(parts)[:, :, 0].clip(*companion.bounds)
+    def _iterate(self, shape: Shape, rounds: int, log: Log) -> tuple[Floats, StopReason]:
+        """The targets to fit last."""
+        weight = self.data.weight
+        leak = max(1 - float(np.average(self.data.discount, weights=weight)), 1e-9)
+        window = int(np.clip(0.25 / leak, SHORTEST_WINDOW, LONGEST_WINDOW))
+        q = np.full(self.smooth_q.shape, np.average(self.data.reward, weights=weight) / leak)
+        means = [np.zeros(len(weight))]
+        for done in range(1, rounds + 1):
+            targets = self._targets(q)
+            value, q = self._fit(targets, shape)
+            errors = self.data.td_errors(q)
+            residual = float(np.sqrt(np.average(errors**2, weights=weight)))
+            log.record(partial(replace, value), len(weight), residual, policy_value(self.data, q))
+            if self.data.action is None:  # the level is the slowest mode, and on-policy it has a closed form
+                q += np.average(errors, weights=weight) / leak
+            means[-1] += targets / window
+            if done % window == 0:
+                if len(means) == 3 and _settled(*means):
+                    return means[-1], "converged"
+                means = [*means[-2:], np.zeros(len(weight))]
+        return targets, "iteration_limit"
 
-    q = np.full((len(data.states), data.n_actions), np.average(data.reward, weights=data.weight) / leak)
-    means: list[Floats] = []
-    total, count, stop_reason = np.zeros(len(data)), 0, "iteration_limit"
-    for _ in range(rounds):
-        targets = data.reward + data.discount * data.expect(q)[data.after]
-        trees, q = fit(targets, shape)
-        data = replace(data, target=greedy(q)) if greedy else data
-        errors = data.td_errors(q)
-        value = TreeValue(trees, companion, data.n_actions)
-        log.record(lambda value=value: value, len(data), float(np.sqrt(np.mean(errors**2))), policy_value(data, q))  # type: ignore[misc]
-        if data.action is None:  # the level is the slowest mode, and on-policy it has a closed form
-            q += np.average(errors, weights=data.weight) / leak
-        total, count = total + targets, count + 1
-        if count == window:
-            means, total, count = [*means[-2:], total / window], 0 * total, 0
-            if len(means) == 3 and _settled(*means):
-                stop_reason = "converged"
-                break
-    trees, q = fit(
-        means[-1] if stop_reason == "converged" else targets, replace(shape, trees=3 * shape.trees, rate=0.15)
-    )
-    return Iterate(trees, q, replace(data, target=greedy(q)) if greedy else data, stop_reason)  # type: ignore[arg-type]
+    def _targets(self, q: Floats) -> Floats:
+        return self.data.reward + self.data.discount * self.data.expect(q)[self.data.after]
 
+    def _fit(self, targets: Floats, shape: Shape, weight: Floats | None = None) -> tuple[TreeValue, Floats]:
+        """The value function and its Q at the data's states, which the policy then follows if it is being learned."""
+        data = self.data
+        trees = self.booster.fit(targets, shape, data.weight if weight is None else weight)
+        value = TreeValue(trees, self.companion, data.n_actions)
+        q = np.concatenate(in_parallel(lambda rows: value.q(data.states[rows]), chunks(len(data.states), 16_384)))
+        if self.choose:
+            self.data = data.following(self.choose(q))
+        return value, q
 
-def _shape(rows: int) -> Shape:
-    return Shape(trees=40, depth=6 if rows > 5000 else 4, rate=0.3, leaf_rows=float(np.clip(rows / 1000, 2, 50)))
+    def _best_shape(self) -> Shape:
+        """The one that best predicts the smooth fit's targets on a quarter of the groups, from the others."""
+        data, targets, held = self.data, self._targets(self.smooth_q), self.data.group % 4 == 3
+
+        def loss(shape: Shape) -> float:
+            q = self._fit(targets, shape, data.weight * ~held)[1]
+            return float((data.weight * held) @ (q[data.here, data.taken] - targets) ** 2)
+
+        return min(SHAPES, key=loss)
 
 
 def _settled(oldest: Floats, older: Floats, newest: Floats) -> bool:
     before, last = older - oldest, newest - older
     rate = float(last @ before) / (float(before @ before) or 1.0)
-    return rate < 1 and rate / (1 - rate) * np.linalg.norm(last) <= TOLERANCE * np.linalg.norm(newest)
-
-
-def tree_result(final: Iterate, smooth: Result, log: Log) -> Result:
-    """Trees give no interval, so it is that of the `smooth` fit of the same question, widened by their disagreement."""
-    assert isinstance(smooth.value, LinearValue) and smooth.q is not None and smooth.held_out is not None
-    data, estimate = final.data, policy_value(final.data, final.q)
-    return replace(
-        smooth,
-        value=TreeValue(final.trees, smooth.value, data.n_actions),
-        stop_reason=final.stop_reason,
-        history=log.rows,
-        estimate=estimate,
-        q=final.q,
-        held_out=smooth.held_out + data.expect(final.q - smooth.q),
-        slack=float(np.hypot(smooth.slack, (estimate - smooth.estimate) / 2)),
-        settings={name: value for name, value in smooth.settings.items() if name == "uncovered"},
-    )
+    return rate < 1 and bool(rate / (1 - rate) * np.linalg.norm(last) <= TOLERANCE * np.linalg.norm(newest))

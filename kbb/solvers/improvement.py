@@ -71,7 +71,7 @@ class PolicyIteration:
         return run.grow(contained(fit))[0]
 
     def _search(self, fit: Fit) -> tuple[Fit, Floats, bool]:
-        """The last fit; the mean coefficients, (size, 3), of all rows and of each half; whether the policy is stable."""
+        """The last fit; the mean coefficients, (size, 3), of all rows and of each half; and whether it is stable."""
         history, before = [], None
         while True:
             self.run.record(fit)
@@ -128,7 +128,7 @@ def _prior(logged: Floats, allowed: Flags | None) -> Floats:
 
 
 def _with_smoother_contrasts(fit: Fit) -> Fit:
-    """Where the basis is saturated, its misfit passes for differences between actions, and a search would act on them."""
+    """A saturated basis's misfit passes for differences between actions, and a search would act on them."""
     return replace(fit, ridges=fit.ridges * np.resize([1, 1 + CONTRAST_RIDGE * fit.saturation**4], len(fit.ridges)))
 
 

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import product
+from itertools import cycle, islice, product
 from typing import TypeVar
 
 import numpy as np
@@ -42,7 +42,7 @@ def boost(fit: Fit, rounds: int, on_fit: Callable[[Fit], None]) -> tuple[Fit, St
     sample, misses = fit.sample, 0
     horizons = (False, True) if sample.carry.any() else (False,)
     attempts = list(product(horizons, residual_learners(sample.data)))
-    for held in np.arange(rounds) % FOLDS:
+    for held in islice(cycle(range(FOLDS)), rounds):
         before = fit
         for multi_step, learner in attempts:
             if is_negligible(fit):

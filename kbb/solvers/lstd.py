@@ -121,7 +121,7 @@ class Fit:
 
     def by_block(self, values: Floats) -> Floats:
         blocks = self.design.basis.blocks
-        return np.bincount(blocks, values[: len(blocks)], len(self.ridges))
+        return np.bincount(blocks, values[: len(blocks)], len(self.ridges)).astype(float)
 
     def mean_basis(self, states: Ints, weights: Floats) -> Floats:
         """(size,) its product with theta is the weighted sum of V at those states."""

@@ -76,7 +76,7 @@ class Run:
         return replace(result, open_columns=np.flatnonzero(np.isfinite(self.limits).any(0)).tolist())
 
     def with_coverage(self, result: Result, data: Transitions, logged: Floats | None) -> Result:
-        """Where the log hardly covers the target, values are extrapolated, so they count as unknown within their spread."""
+        """Values where the log hardly covers the target are extrapolated, so they are unknown within their spread."""
         if logged is None:
             return result
         assert result.visits is not None and result.q is not None

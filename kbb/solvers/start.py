@@ -1,4 +1,4 @@
-"""The smooth start: a small fit learns the metric, the noise and where features are needed, and a larger one follows."""
+"""The smooth start: a small fit learns the metric, the noise and where features are needed for a larger one."""
 
 from __future__ import annotations
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -35,8 +36,8 @@ def build_system(sample: Sample, design: Design) -> System:
         sums = np.zeros((basis.size, basis.size + 1))
         for chunk in chunks(len(rows), CHUNK * min(basis.n_actions, 2)):
             _add_rows(sample, design, rows[chunk], returns, sums)
-        sums = basis.from_actions(sums)
-        return basis.from_actions(sums[:, :-1].T).T, sums[:, -1]
+        equations = basis.from_actions(sums)
+        return basis.from_actions(equations[:, :-1].T).T, equations[:, -1]
 
     a, b = zip(*in_parallel(fold_equations, sample.fold_rows), strict=True)
     return _counted(np.stack(a), np.stack(b), basis)
@@ -45,11 +46,13 @@ def build_system(sample: Sample, design: Design) -> System:
 def _add_rows(sample: Sample, design: Design, rows: Ints, returns: Floats, sums: Floats) -> None:
     """Add to [A b] with features laid out action by action, where a row's z has only its own action's."""
     data, count = sample.data, len(rows)
-    stored, here, after = design.covering(data.here[rows], data.after[rows])
+    stored, (here, after) = design.covering(data.here[rows], data.after[rows])
     basis, p, taken = stored.basis, stored.smooth.shape[1], data.taken[rows]
     onward = (data.discount[rows, None] * sample.policy(data.after[rows])).astype(np.float32)
     now, learned_now, following = stored.smooth[here], stored.learned[here, taken], stored.smooth[after]
-    acting = [slice(count)] if basis.n_actions == 1 else [np.flatnonzero(taken == a) for a in range(basis.n_actions)]
+    acting: list[Any] = (
+        [slice(count)] if basis.n_actions == 1 else [np.flatnonzero(taken == a) for a in range(basis.n_actions)]
+    )
 
     padded = np.zeros((count + -count % RUN, basis.size + 1), np.float32)
     d = padded[:count]

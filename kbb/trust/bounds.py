@@ -50,7 +50,7 @@ def possible_values(data: Transitions) -> tuple[float, float, float]:
         return low, high, max(high - low, abs(low), abs(high)) or 1.0
     cap = LONGEST_FUTURE * float(size.sum())
     episode_total = np.add.reduceat(size, np.flatnonzero(np.diff(data.episode, prepend=-1)))
-    steps_to_end = len(data) / max(1, np.count_nonzero(data.discount < 1))
+    steps_to_end = len(data) / max(1, int(np.count_nonzero(data.discount < 1)))
     return max(low, -cap), min(high, cap), float(max(episode_total.max(), steps_to_end * size.mean())) or 1.0
 
 

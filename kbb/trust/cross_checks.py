@@ -94,7 +94,7 @@ class WeightedPaths:
         """Sums over all paths at each step. A path that is over keeps its last weight, and earns nothing."""
         running = np.bincount(self.step, weights)
         over = np.bincount(self.step[self.last] + 1, weights[self.last])
-        return running + np.cumsum(over)[:-1]
+        return running + np.cumsum(over)[:-1].astype(float)
 
 
 def _first_rows(data: Transitions) -> Ints:

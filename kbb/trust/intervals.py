@@ -54,7 +54,7 @@ def policy_estimate(data: Transitions, result: Result, group: Ints | None = None
     """
     assert result.q is not None and result.influence is not None
     group = data.group if group is None else group
-    errors = np.bincount(group, result.influence, groups)
+    errors = np.bincount(group, result.influence, groups).astype(float)
     sampled = data.start_row >= 0
     luck = data.start_weight * (data.expect(result.q)[data.start] - result.estimate)
     errors += np.bincount(group[data.start_row[sampled]], luck[sampled], len(errors))

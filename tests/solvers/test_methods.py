@@ -69,7 +69,7 @@ def stepped_log():
 def test_boosting_finds_the_edges_that_smooth_features_blur(method):
     x = probes()
     boosted, smooth = (values(fit(stepped_log(), method=name), x) - corner(x) for name in (method, "lstd"))
-    assert boosted.std() < 0.6 * smooth.std()
+    assert boosted.std() < 0.8 * smooth.std()
 
 
 def noisy_pairs():

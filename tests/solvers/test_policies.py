@@ -5,14 +5,9 @@ import pytest
 
 import kbb
 from benchmarks.problems import PROBLEMS, mostly
-from benchmarks.simulation import Truth, evaluate, rollouts, simulate, state_table
+from benchmarks.simulation import Truth, evaluate, mean_return, simulate, state_table
 
 WAREHOUSE, TURBINE = PROBLEMS["warehouse"], PROBLEMS["turbine"]
-
-
-def mean_return(problem, policy, starts=2000):
-    rng = np.random.default_rng(0)
-    return rollouts(problem, problem.start(starts, rng).astype(float), policy, rng).mean()
 
 
 @pytest.mark.parametrize("method", ["kbb", "lstd", "brm", "fvi"])
@@ -43,7 +38,7 @@ def test_policy_iteration_improves_on_the_log_and_does_not_overstate(method):
 
 
 def bandit(rows=3000):
-    """Each episode is one step. "up" pays x and "down" pays -x; "wild" pays most, but is only ever tried at x < -0.5."""
+    """Each episode is one step. "up" pays x and "down" pays -x; "wild" pays most, but is only tried at x < -0.5."""
     rng = np.random.default_rng(0)
     x = rng.uniform(-1, 1, rows)
     action = np.where((x < -0.5) & (rng.random(rows) < 0.3), "wild", rng.choice(["up", "down"], rows))
