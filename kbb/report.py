@@ -8,6 +8,9 @@ from pydantic import BaseModel, Field
 
 StopReason = Literal["converged", "noise_floor", "solved", "policy_stable", "iteration_limit"]
 
+# Ends the one warning that reports a correction, and so asks nothing of the user.
+ENDINGS_CORRECTED = "Those endings were given no weight, as they would overstate the rate of endings."
+
 
 class Iteration(BaseModel):
     """One row of a convergence log."""

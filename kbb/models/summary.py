@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 from kbb.data.usage import Usage
 from kbb.options import Method
 from kbb.question import Question
-from kbb.report import Findings, Interval
+from kbb.report import ENDINGS_CORRECTED, Findings, Interval
 
 
 class StateColumn(BaseModel):
@@ -35,6 +35,11 @@ class ModelSummary(Findings):
     state_columns: list[StateColumn] = Field(description="The same columns, described.")
     policy_columns: list[str] = Field(description="Further columns that a prediction supplies, for the policy to read.")
     actions: list[str] = Field(description="The actions, in the order of `q`. Empty if the model has no Q.")
+
+    @property
+    def concerns(self) -> list[str]:
+        """The warnings that are a reason for care."""
+        return [text for text in self.warnings if not text.endswith(ENDINGS_CORRECTED)]
 
     def __str__(self) -> str:
         policy = self.question.policy.kind if self.question.policy else "given"

@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 
 from service.dashboard import datasets, home, jobs, models
@@ -47,6 +48,21 @@ def test_a_read_key_and_another_site_change_nothing(server, user):
     for path in [path for method, path in PAGES if method == "POST"]:
         assert reader.post(path).status_code == 403, path
         assert user.post(path, headers={"Origin": "null"}).status_code == 403, path
+
+
+def test_a_correction_is_reported_without_alarm(server, user):
+    """Customers join in each month but the last, and one in five leaves every month."""
+    rng, rows = np.random.default_rng(0), []
+    for who in range(760):
+        for month in range(who // 40, 20):
+            rows.append((who, month, rng.random(), 1, int(rng.random() < 0.2)))
+            if rows[-1][-1]:
+                break
+    log = "episode,time,usage,reward,terminal\n" + "\n".join(",".join(map(str, row)) for row in rows)
+    job = server.run(dataset=server.upload("log.csv", log)["id"], gamma=0.9, columns={"state": ["usage"]})
+    page = user.get(f"/models/{job['model']}").text
+    assert "were given no weight" in page
+    assert "The checks found no problem" in page
 
 
 def test_an_old_link_a_wrong_token_and_signing_out(server, user):
