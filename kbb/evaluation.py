@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from kbb.arrays import Floats
 from kbb.data import Prepared, Usage, prepare
 from kbb.errors import InputError
+from kbb.models.advantage import fit_advantage
 from kbb.models.model import Model
 from kbb.models.policies import Control, Learned, Rule
 from kbb.models.support import Listed, Support, fit_support
@@ -67,6 +69,11 @@ def run(
         logged=prepared.logged,
         describe=encoding.describe,
     )
+    advantage = None
+    if prepared.taken:
+        actions, taken = prepared.taken
+        if advantage := fit_advantage(prepared.transitions, result, taken, len(actions)):
+            encoding = replace(encoding, actions=actions)
     return Model.build(
         question,
         encoding,
@@ -76,6 +83,7 @@ def run(
         support=_support(prepared, result),
         usage=prepared.usage,
         endings=prepared.endings,
+        advantage=advantage,
         sample=_sample(prepared, result),
     )
 

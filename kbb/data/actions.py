@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from kbb.arrays import Flags, Floats, Ints
+from kbb.data.controls import is_continuous
 from kbb.data.encoding import Encoding
+from kbb.data.roles import as_list
 from kbb.errors import InputError
 from kbb.models.lookup import RowIndex
 from kbb.models.policies import (
@@ -49,6 +52,15 @@ def logged_actions(leaving: Rows, name: str, counted: Flags) -> tuple[list[str],
     every = np.zeros(len(counted), codes.dtype)
     every[counted] = codes
     return [text for text in distinct if text is not None], every
+
+
+def usable_actions(leaving: Rows, columns: Columns, counted: Flags) -> tuple[list[str], Ints] | None:
+    """The labels and the `counted` transitions' codes, if each has a labelled action. The logged policy needs none."""
+    with suppress(InputError):
+        if columns.action and not is_continuous(leaving, columns):
+            actions, codes = logged_actions(leaving, as_list(columns.action)[0], counted)
+            return actions, codes[counted]
+    return None
 
 
 def propensities(leaving: Rows, name: str, n_actions: int) -> Floats:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from kbb.arrays import Flags, Floats
-from kbb.data.actions import logged_actions, permissions_for, propensities, rule_for, with_target
+from kbb.arrays import Flags, Floats, Ints
+from kbb.data.actions import logged_actions, permissions_for, propensities, rule_for, usable_actions, with_target
 from kbb.data.controls import control_for, is_continuous, with_controls
 from kbb.data.doubts import refuse_attributes
 from kbb.data.encoding import Encoding, fit_features
@@ -43,6 +43,7 @@ class Prepared:
     permissions: Permissions | None = None
     endings: list[str] = field(default_factory=list)  # with one state column: the states that are worth 0
     logged: Transitions | None = None  # with continuous actions, the same rows without them
+    taken: tuple[list[str], Ints] | None = None  # for the logged policy: the actions' labels, and each step's code
 
 
 def prepare(table: Table, question: Question, policy_model: Model | None = None) -> Prepared:
@@ -71,6 +72,8 @@ def prepare(table: Table, question: Question, policy_model: Model | None = None)
     prepared = Prepared(data, encoding, question.model_copy(update={"columns": columns}), usage)
     if question.policy and question.policy.kind != "logged":
         prepared = _with_policy(prepared, steps, earlier, notes)
+    else:
+        prepared = replace(prepared, taken=usable_actions(steps.leaving, columns, weight > 0))
     labelled = [*(columns.categorical or []), *(as_list(columns.action) if prepared.encoding.actions else [])]
     slips = [warning for name in labelled if (warning := table.info.column(name).warning)]
     usage.unused, usage.warnings = notes.unused, notes.warnings + slips
@@ -96,7 +99,7 @@ def _earlier_predictor(question: Question, policy_model: Model | None) -> Predic
         raise InputError(
             "bad_policy",
             f"Model {question.policy.model!r} has no values of labelled actions to be greedy in. "
-            "Use a model of a policy such as `uniform` or `optimal`.",
+            "Use one that was fitted with `columns.action` set to a column that labels every step.",
         )
     return policy_model.predictor
 

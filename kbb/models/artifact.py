@@ -28,6 +28,7 @@ PART_MODULES = [
     "kbb.data.encoding",
     "kbb.mdp.parts",
     "kbb.solvers.textbook_values",
+    "kbb.models.advantage",
     "kbb.models.predictor",
     "kbb.solvers.choosers",
     "kbb.solvers.finite_values",

@@ -15,6 +15,7 @@ from kbb.data.encoding import Encoding, Feature
 from kbb.data.usage import Usage
 from kbb.errors import InputError
 from kbb.models import artifact
+from kbb.models.advantage import Advantage
 from kbb.models.policies import Control, Learned, Rule
 from kbb.models.predictor import Prediction, Predictor
 from kbb.models.profiles import Profile, profile_of
@@ -54,12 +55,13 @@ class Model:
         support: Support | None = None,
         usage: Usage | None = None,
         endings: Sequence[str] = (),
+        advantage: Advantage | None = None,
         sample: tuple[Floats, Floats] | None = None,
     ) -> Model:
         """Assemble a model. `sample` holds typical encoded states and their values; by default some are made up."""
         if policy is None and result.chooser:
             policy = Learned(result.chooser, len(encoding.actions))
-        predictor = Predictor(encoding, result.value, policy, support, list(endings))
+        predictor = Predictor(encoding, result.value, policy, support, list(endings), advantage)
         states, values = sample or _made_up_sample(predictor)
         profiles = [profile_of(feature, states[:, j], values) for j, feature in enumerate(encoding.features)]
         state = [feature.name for feature in encoding.features]

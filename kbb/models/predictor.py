@@ -19,6 +19,7 @@ from kbb.result import Chooser, ValueFunction
 
 if TYPE_CHECKING:
     from kbb.data.encoding import Encoding
+    from kbb.models.advantage import Advantage
 
 EXTRAS = frozenset({"actions", "q", "std_errors"})
 
@@ -54,10 +55,11 @@ class Predictor:
     policy: Rule | Control | None = None
     support: Support | None = None
     endings: list[str] = field(default_factory=list)  # with one state column: the states that are worth 0
+    advantage: Advantage | None = None  # for the logged policy: what turns its V into Q
 
     @property
     def chooser(self) -> Chooser:
-        return self.policy.chooser if isinstance(self.policy, Learned) else LargestQ(self.value)
+        return self.policy.chooser if isinstance(self.policy, Learned) else self.advantage or LargestQ(self.value)
 
     def predict(self, source: Source, include: Collection[str] = ()) -> Prediction:
         if include:
@@ -69,6 +71,8 @@ class Predictor:
         weights = self._weights(source, states, optional="q" in include and "std_errors" not in include)
         values = None if weights is None else expected(q, weights)
         errors = None if weights is None or "std_errors" not in include else self.value.std_errors(states, weights)
+        if self.advantage and "q" in include:
+            q = q + self.advantage(states)
         if self.endings:
             distinct, indices = source.labels(self.encoding.features[0].name)
             over = np.array([text in self.endings for text in distinct], bool)[indices]
@@ -84,7 +88,7 @@ class Predictor:
             raise InputError(
                 "no_q",
                 "This model has values of states but none of labelled actions, so `include` cannot have `q` or "
-                "`actions`. Evaluate a policy such as `uniform` or `optimal` to get them.",
+                "`actions`. To get them, fit it again with `columns.action` set to a column that labels every step.",
             )
 
     def _weights(self, source: Source, states: Floats, optional: bool) -> Floats | None:

@@ -30,7 +30,7 @@ def made_up_states(encoding: Encoding, count: int) -> Records:
 def try_out(predictor: Predictor) -> None:
     """Raise unless every kind of answer comes out in the right shape, and finite."""
     encoding = predictor.encoding
-    for holder in (predictor.value, predictor.policy):  # a prediction allocates by this count
+    for holder in (predictor.value, predictor.policy, predictor.advantage):  # a prediction allocates by this count
         if getattr(holder, "n_actions", 1) > max(1, len(encoding.actions)):
             raise ValueError("it declares more actions than it names")
     extras = _policy_inputs(predictor)

@@ -40,7 +40,7 @@ def test_a_model_policy_outlives_its_model(two_steps):
     model = kbb.load(kbb.evaluate(two_steps, 0.9, policy=earlier).to_bytes())
     assert model.predict(A_AND_B).values == pytest.approx([1, 4])
     with pytest.raises(kbb.InputError, match="greedy"):
-        kbb.evaluate(two_steps, 0.9, policy=kbb.evaluate(two_steps, 0.9))
+        kbb.evaluate(two_steps, 0.9, policy=kbb.evaluate(two_steps, 0.9, action=""))
 
 
 def test_a_continuous_action():
@@ -52,10 +52,10 @@ def test_a_continuous_action():
     assert model.summary.lift.estimate == pytest.approx(2.75 - 2, abs=0.08)
 
 
-@pytest.mark.parametrize(("include", "named"), [(["q"], "uniform"), (["nope"], "'nope'")])
+@pytest.mark.parametrize(("include", "named"), [(["q"], "columns.action"), (["nope"], "'nope'")])
 def test_what_cannot_be_included_is_refused(two_steps, include, named):
     with pytest.raises(kbb.InputError, match=named):
-        kbb.evaluate(two_steps, 0.5).predict(A_AND_B, include)
+        kbb.evaluate(two_steps, 0.5, action="").predict(A_AND_B, include)
 
 
 def test_dicts_and_tables_give_the_same_values(lifetime_value, subscribers):
