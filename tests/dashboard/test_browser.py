@@ -11,6 +11,7 @@ from tests.tools import environment, tool
 
 
 def press(page, name):
+    page.wait_for_load_state()  # until its script has run, a page is not listening
     page.get_by_role("button", name=name).click()
 
 
@@ -62,6 +63,25 @@ def test_from_a_dropped_file_to_a_prediction(open_page, server):
     assert json.loads(answer)["values"] == pytest.approx([2])
 
 
+def test_a_slow_refusal_gives_way_to_the_corrected_question(open_page, server):
+    page = open_page(server)
+    dataset = server.upload("log.csv", "state,action,reward,terminal\n" + "A,go,1,true\n" * 40)["id"]
+    page.goto(f"{server.url}/datasets/{dataset}")
+    page.get_by_label("Always the same action").check()
+    page.fill("[name=policy_action]", "fly")
+    page.keyboard.press("Tab")
+    expect(page.get_by_role("alert")).to_contain_text("fly")
+
+    held = []
+    page.route("**/jobs", lambda route: held.append(route), times=1)
+    press(page, "Estimate the value")
+    page.get_by_label("What we did").check()
+    expect(page.locator("#check .facts")).to_contain_text("40")
+    press(page, "Estimate the value")
+    held[0].continue_()
+    expect(page.locator("#value .big")).to_have_text("1")
+
+
 def test_the_example_needs_two_clicks(open_page, server):
     page = open_page(server)
     press(page, "Try the example")
@@ -69,6 +89,7 @@ def test_the_example_needs_two_clicks(open_page, server):
     expect(page.locator("#trust")).to_contain_text("The fit converged")
     expect(page.locator("#calibration circle").first).to_be_visible()
     expect(page.locator("#importance dt").first).to_have_text("plan")
+    page.wait_for_load_state()
     page.select_option("#column", "engagement")
     expect(page.get_by_role("img", name="Mean value against engagement")).to_be_visible()
 

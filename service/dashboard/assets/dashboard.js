@@ -5,6 +5,7 @@
 //   [data-live]            is fetched again until the server no longer marks it so
 
 const POLL_MS = 400;
+const previews = new WeakMap(); // for each form, what aborts its latest preview
 
 /** Send a form. A failure to connect comes back as a refusal like the server's own. */
 async function send(form, path, signal) {
@@ -22,16 +23,25 @@ async function send(form, path, signal) {
   }
 }
 
+/** The form may be corrected while it is on its way. Its refusal is then stale, and a further press is kept. */
 function submitInBackground(form) {
+  const contents = () => String(new URLSearchParams(new FormData(form)));
+  let sent, again;
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
+    again = form.ariaBusy && contents() !== sent; // a double click sends nothing twice
     if (form.ariaBusy || (form.dataset.confirm && !confirm(form.dataset.confirm))) return;
     form.ariaBusy = "true";
+    sent = contents();
     const { next, html } = await send(form);
     if (next) return location.assign(next);
     form.ariaBusy = null;
+    if (again) return form.requestSubmit();
+    if (form.dataset.into && contents() !== sent) return;
+    previews.get(form)?.abort();
     const place = document.getElementById(form.dataset.refusal);
     place.innerHTML = html;
+    place.ariaBusy = null;
     place.scrollIntoView({ block: "nearest" });
   });
   addEventListener("pageshow", () => (form.ariaBusy = null));
@@ -39,10 +49,10 @@ function submitInBackground(form) {
 
 function answerChanges(form) {
   const place = document.getElementById(form.dataset.into);
-  let latest;
   async function update() {
-    latest?.abort();
-    const { signal } = (latest = new AbortController());
+    previews.get(form)?.abort();
+    previews.set(form, new AbortController());
+    const { signal } = previews.get(form);
     place.ariaBusy = "true";
     const { html } = await send(form, form.dataset.preview, signal);
     if (signal.aborted) return;
