@@ -35,6 +35,12 @@ def test_the_interval_of_a_plain_mean_is_students():
     assert interval.high - 0.5 == pytest.approx(2.045 * rewards.std(ddof=1) / np.sqrt(30), rel=0.02)
 
 
+def test_a_state_that_the_other_folds_never_saw_has_no_held_out_prediction():
+    result, findings = run(transitions([(0, 0, 1, 1), (1, 0, 1, END)], 0.9, episode=[0, 0]))
+    assert np.isnan(result.held_out).all()
+    assert findings.calibration is None
+
+
 def test_slack_adds_in_quadrature():
     errors = np.tile([-0.003, 0.003], 5000)
     assert Estimate(0, errors, slack=0.4).margin == pytest.approx(1.96 * 0.5, rel=1e-3)
