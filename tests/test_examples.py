@@ -32,8 +32,9 @@ def logged_value():
 
 def test_lifetime_value(logged_value):
     example = run("lifetime_value")
-    # The log spans two years and gamma looks four ahead, so much of the value is extrapolated.
-    assert example["model"].policy_value.estimate == pytest.approx(logged_value, rel=0.1)
+    value = example["model"].policy_value
+    assert value.estimate == pytest.approx(logged_value, rel=0.03)
+    assert value.low < logged_value < value.high
     disengaged, engaged, premium = example["answer"].values
     assert disengaged < engaged < premium
 
