@@ -40,7 +40,9 @@ class Advantage:
 
     def _known(self, states: Floats) -> Floats:
         if self.trees:
-            return self.trees.q(states, self.n_actions)[:, :, 0]
+            fitted = self.trees.q(states, self.n_actions)[:, :, 0]
+            # V is an average of Q, so whatever puts every action on one side of it is noise.
+            return fitted - np.clip(0, fitted.min(axis=1, keepdims=True), fitted.max(axis=1, keepdims=True))
         assert self.index is not None and self.table is not None
         return self.table[self.index.find(states)]
 

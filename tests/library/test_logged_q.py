@@ -61,9 +61,9 @@ def test_other_states_get_a_fitted_q_and_the_same_v():
     assert (model.policy_value, model.summary.warnings) == (plain.policy_value, plain.summary.warnings)
 
 
-def test_a_lone_action_is_worth_about_v():
+def test_a_lone_action_is_worth_v():
     prediction = kbb.evaluate(wagers(2000) | {"action": ["up"] * 2000}, 0.5).predict({"x": 0.1}, "q")
-    assert prediction.q[0] == pytest.approx(prediction.values, abs=0.2)
+    assert prediction.q[0] == pytest.approx(prediction.values)
 
 
 @pytest.mark.parametrize(
