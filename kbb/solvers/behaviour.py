@@ -11,6 +11,7 @@ from kbb.solvers.choosers import Behaviour, is_rare
 from kbb.transitions import Transitions
 
 ROWS_PER_ACTION = 40  # in a leaf, so that an action is not taken for rare by chance
+HANDFUL = 60  # rows
 MOST_ROWS = 20_000
 
 
@@ -18,7 +19,19 @@ def fit_behaviour(data: Transitions, rng: np.random.Generator) -> Behaviour:
     rows = rng.permutation(len(data))[:MOST_ROWS]
     booster = Booster(data.states[data.here[rows]], data.levels > 0)
     shape = Shape(trees=6, depth=4, rate=0.6, leaf_rows=min(ROWS_PER_ACTION * data.n_actions, len(rows) / 8))
-    return Behaviour(Trees.join([booster.fit(1.0 * (data.taken[rows] == a), shape) for a in range(data.n_actions)]))
+    trees = Trees.join([booster.fit(1.0 * (data.taken[rows] == a), shape) for a in range(data.n_actions)])
+    return Behaviour(trees, _core(data))
+
+
+def _core(data: Transitions) -> Floats:
+    core = np.full((2, len(data.levels)), [[-np.inf], [np.inf]], np.float32)
+    for column in np.flatnonzero(data.levels == 0):
+        values = np.sort(data.states[data.here, column])
+        if known := int(np.count_nonzero(~np.isnan(values))):
+            tail = min(HANDFUL, known // 100)
+            ends, inner = values[[0, known - 1]], values[[tail, known - 1 - tail]]
+            core[:, column] = np.where(inner == ends, core[:, column], inner)
+    return core
 
 
 def uncovered_share(data: Transitions, logged: Floats, visits: Floats) -> float:

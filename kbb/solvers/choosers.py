@@ -22,11 +22,17 @@ class Behaviour:
     """An estimate of the logging policy."""
 
     trees: Trees  # one output for each action
+    core: Floats  # (2, d) beyond these values of a column, the log has only a handful of rows
 
     def __call__(self, states: Floats) -> Floats:
         """(k, n_actions) positive probabilities."""
         shares = np.maximum(self.trees(states), 1e-4)
         return shares / shares.sum(1, keepdims=True)
+
+    def support(self, states: Floats) -> Floats:
+        """(k, n_actions) the probabilities, but so low outside the core that every action there counts as rare."""
+        outside = ((states < self.core[0]) | (states > self.core[1])).any(1, keepdims=True)
+        return self(states) * np.where(outside, 1e-9, 1)
 
 
 @part("greedy")
@@ -46,7 +52,7 @@ class Greedy:
             scores, mask = self.scores(states[rows]), None if allowed is None else allowed[rows]
             q = (self.trees.q(states[rows], scores.shape[1]) if self.trees else scores)[:, :, 0]
             if self.behaviour:
-                q = q - hesitation(self.behaviour(states[rows]), scores[:, :, 1:], mask)
+                q = q - hesitation(self.behaviour.support(states[rows]), scores[:, :, 1:], mask)
             return best_allowed(q, mask)
 
         return np.concatenate(in_parallel(some, chunks(max(len(states), 1))))

@@ -40,8 +40,9 @@ def optimise(data: Transitions, options: LstdOptions | FviOptions, rng: np.rando
 def _fitted_q_iteration(run: Run, smooth: Result, options: FviOptions, log: Log) -> Result:
     """It is as cautious as the `smooth` search, whose errors it borrows."""
     chooser, data = smooth.chooser, run.data
-    assert isinstance(chooser, Greedy) and run.logged is not None
-    doubt = hesitation(run.logged, chooser.scores(data.states)[:, :, 1:], data.allowed) if options.cautious else 0
+    assert isinstance(chooser, Greedy) and run.behaviour is not None
+    support, errors = run.behaviour.support(data.states), chooser.scores(data.states)[:, :, 1:]
+    doubt = hesitation(support, errors, data.allowed) if options.cautious else 0
     result = FittedIteration(data, smooth, lambda q: best_allowed(q - doubt, data.allowed)).result(options.rounds, log)
     assert isinstance(result.value, TreeValue)
     return replace(result, chooser=replace(chooser, trees=result.value.trees))

@@ -39,10 +39,10 @@ class PolicyIteration:
         assert run.behaviour is not None
         self.run, self.data, self.cautious = run, run.sample.data, run.options.cautious
         self.behaviour = run.behaviour if self.cautious else None
-        self.logged = run.behaviour(self.data.states)
+        self.logged, self.support = run.behaviour(self.data.states), run.behaviour.support(self.data.states)
         self.half = np.zeros(len(self.data.states), int)  # of each state's episode
         self.half[self.data.after] = self.half[self.data.here] = run.sample.fold % 2
-        self.prior = _prior(self.logged if self.cautious else np.ones_like(self.logged), self.data.allowed)
+        self.prior = _prior(self.support if self.cautious else np.ones_like(self.logged), self.data.allowed)
         self.steps = 0
 
     def result(self) -> Result:
@@ -53,7 +53,7 @@ class PolicyIteration:
         errors = draws @ rng.standard_normal((draws.shape[1], DRAWS)) / np.sqrt(DRAWS)
         q = fit.design.q(thetas)
         if self.cautious:
-            q -= hesitation(self.logged, fit.design.q(errors), self.data.allowed)[:, :, None]
+            q -= hesitation(self.support, fit.design.q(errors), self.data.allowed)[:, :, None]
         crossed = self._evaluate(tuned, self._greedy(self._of_half(q, 1 - self.half)))
         chooser = Greedy(basis.expansion(fit.sample.unit * np.column_stack([thetas[:, 0], errors])), self.behaviour)
         choices = chooser.choose(self.run.data.states, self.run.data.allowed)
