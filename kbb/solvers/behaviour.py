@@ -8,10 +8,10 @@ from kbb.arrays import Floats
 from kbb.learners.boosting import Booster, Shape
 from kbb.learners.trees import Trees
 from kbb.solvers.choosers import Behaviour, is_rare
+from kbb.solvers.edges import core_limits
 from kbb.transitions import Transitions
 
 ROWS_PER_ACTION = 40  # in a leaf, so that an action is not taken for rare by chance
-HANDFUL = 60  # rows
 MOST_ROWS = 20_000
 
 
@@ -20,18 +20,7 @@ def fit_behaviour(data: Transitions, rng: np.random.Generator) -> Behaviour:
     booster = Booster(data.states[data.here[rows]], data.levels > 0)
     shape = Shape(trees=6, depth=4, rate=0.6, leaf_rows=min(ROWS_PER_ACTION * data.n_actions, len(rows) / 8))
     trees = Trees.join([booster.fit(1.0 * (data.taken[rows] == a), shape) for a in range(data.n_actions)])
-    return Behaviour(trees, _core(data))
-
-
-def _core(data: Transitions) -> Floats:
-    core = np.full((2, len(data.levels)), [[-np.inf], [np.inf]], np.float32)
-    for column in np.flatnonzero(data.levels == 0):
-        values = np.sort(data.states[data.here, column])
-        if known := int(np.count_nonzero(~np.isnan(values))):
-            tail = min(HANDFUL, known // 100)
-            ends, inner = values[[0, known - 1]], values[[tail, known - 1 - tail]]
-            core[:, column] = np.where(inner == ends, core[:, column], inner)
-    return core
+    return Behaviour(trees, core_limits(data))
 
 
 def uncovered_share(data: Transitions, logged: Floats, visits: Floats) -> float:

@@ -16,7 +16,6 @@ from dataclasses import dataclass, replace
 from itertools import cycle, islice
 
 import numpy as np
-from scipy.linalg import solve
 
 from kbb.arrays import Flags, Floats
 from kbb.learners.boosting import Booster
@@ -47,7 +46,7 @@ class Minimax(Fit):
         a = a * ~self.auxiliary
         jitter = replace(self, ridges=0 * self.ridges).ridge
         chosen = self.ridge - jitter
-        first = solve(gram + np.diag(AUXILIARY_RIDGE * chosen + jitter), a, check_finite=False).T
+        first = Solver.of(gram + np.diag(AUXILIARY_RIDGE * chosen + jitter))(a).T
         return Solver.of(first @ a + np.diag(VALUE_RIDGE * chosen + 1e-6 * jitter + self.auxiliary), first)
 
 

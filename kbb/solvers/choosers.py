@@ -22,7 +22,7 @@ class Behaviour:
     """An estimate of the logging policy."""
 
     trees: Trees  # one output for each action
-    core: Floats  # (2, d) beyond these values of a column, the log has only a handful of rows
+    core: Floats  # (2, d) from these values of a column on, the log has only a handful of rows
 
     def __call__(self, states: Floats) -> Floats:
         """(k, n_actions) positive probabilities."""
@@ -31,7 +31,7 @@ class Behaviour:
 
     def support(self, states: Floats) -> Floats:
         """(k, n_actions) the probabilities, but so low outside the core that every action there counts as rare."""
-        outside = ((states < self.core[0]) | (states > self.core[1])).any(1, keepdims=True)
+        outside = ((states <= self.core[0]) | (states >= self.core[1])).any(1, keepdims=True)
         return self(states) * np.where(outside, 1e-9, 1)
 
 

@@ -39,13 +39,14 @@ def conclude(fit: Fit, stop_reason: StopReason, log: Log) -> Result:
 def outcome(fit: Fit, td_errors: Floats) -> Result:
     """The policy's value and its errors.
 
-    The noise is that of a fit with little ridge. The slack stands for how far the ridge and balancing moved the value.
+    The noise is that of a fit with little ridge. The slack stands for how far the ridge and the controls moved the value.
     """
     data, unit, value, bolder = fit.sample.data, fit.sample.unit, linear_value(fit), fit.bolder
     q = unit * fit.q
     starts = fit.mean_basis(data.start, data.start_weight)
     visits = bolder.visits(starts)
-    moved = np.sum(visits * fit.td_errors * (1 / fit.sample.balance - 1))
+    moved = visits @ (fit.td_errors * (1 / fit.sample.balance - 1) + fit.sample.luck / 2)
+    through_laws = fit.sample.shocks.influence(data, visits) if fit.sample.shocks else 0
     return Result(
         value=value,
         stop_reason="solved",
@@ -53,14 +54,14 @@ def outcome(fit: Fit, td_errors: Floats) -> Result:
         estimate=policy_value(data, q.clip(*value.bounds)),
         q=q,
         visits=visits,
-        influence=unit * visits * td_errors,
+        influence=unit * (visits * td_errors + through_laws),
         slack=unit * float(np.hypot(starts @ (bolder.theta - fit.theta), moved) * SLACK),
     )
 
 
 def record(log: Log, fit: Fit) -> None:
     data, unit = fit.sample.data, fit.sample.unit
-    residual = float(np.sqrt(np.average(fit.td_errors**2, weights=data.weight)))
+    residual = float(np.sqrt(np.average(data.td_errors(fit.q) ** 2, weights=data.weight)))
     log.record(lambda: linear_value(fit), len(data), unit * residual, unit * policy_value(data, fit.q))
 
 
@@ -75,8 +76,9 @@ def linear_value(fit: Fit, errors: Floats | None = None) -> LinearValue:
 
 
 def error_draws(fit: Fit) -> Floats:
-    """(size, c) whose outer products add up to the covariance of theta's error, made up as in `outcome`."""
-    return np.column_stack([fit.bolder.whole(fit.noise), (fit.bolder.theta - fit.theta) * SLACK])
+    """(size, c) whose outer products add up to the covariance of theta's error. They take no credit for the shocks."""
+    noise = fit.noise_of(fit.held_out_errors + fit.sample.luck)
+    return np.column_stack([fit.bolder.whole(noise), (fit.bolder.theta - fit.theta) * SLACK])
 
 
 def _held_out(fit: Fit) -> Floats:

@@ -1,4 +1,4 @@
-"""Two biases that arise where a log stops.
+"""What goes wrong where a log stops.
 
 Endings in the last period give transitions, while those who stayed give none, which overstates the rate of endings.
 Those endings get no weight.
@@ -22,6 +22,7 @@ from kbb.transitions import Transitions
 # gets there along a clock, a column that moves only one way, so that needs more of them.
 EDGE, CLOCK_EDGE = 0.01, 0.15
 STRAYS = 0.002  # a share of steps that chance may take beyond the edge, or against a clock
+HANDFUL = 60  # rows
 NO_WEIGHT = 1e-9  # weights must be positive
 PROBED_ROWS = 5000
 
@@ -35,7 +36,7 @@ def without_unmatched(data: Transitions) -> Transitions:
 
 def edge_limits(data: Transitions) -> Floats:
     """(2, d) the least and the greatest value at which each column still matters; infinite for most."""
-    limits = np.full((2, len(data.levels)), [[-np.inf], [np.inf]], np.float32)
+    limits = _unlimited(data)
     going = np.flatnonzero(data.discount > 0)
     probed = going[:: 1 + len(going) // PROBED_ROWS]
     steps = data.states[data.after[probed]] - data.states[data.here[probed]]
@@ -50,6 +51,23 @@ def edge_limits(data: Transitions) -> Floats:
             share = 1 - (CLOCK_EDGE if clock[column] else EDGE)
             limits[side, column] = sign * np.nanquantile(sign * data.states[left, column], share, method="lower")
     return limits
+
+
+def core_limits(data: Transitions) -> Floats:
+    """(2, d) the values of each column beyond which the log has only a handful of rows; infinite where it has more."""
+    limits = _unlimited(data)
+    for column in np.flatnonzero(data.levels == 0):
+        values = np.sort(data.states[data.here, column])
+        values = values[~np.isnan(values)]
+        for side, (sign, inward) in enumerate(((-1, values), (1, values[::-1]))):
+            tail = inward[: 1 + min(HANDFUL, len(values) // 100)]
+            if len(outer := tail[sign * tail > sign * tail[-1:]]):
+                limits[side, column] = (outer[-1] + tail[-1]) / 2
+    return limits
+
+
+def _unlimited(data: Transitions) -> Floats:
+    return np.full((2, len(data.levels)), [[-np.inf], [np.inf]], np.float32)
 
 
 def within(data: Transitions, limits: Floats) -> Transitions:

@@ -54,7 +54,8 @@ class PolicyIteration:
         q = fit.design.q(thetas)
         if self.cautious:
             q -= hesitation(self.support, fit.design.q(errors), self.data.allowed)[:, :, None]
-        crossed = self._evaluate(tuned, self._greedy(self._of_half(q, 1 - self.half)))
+        swapped = self._greedy(self._of_half(q, 1 - self.half))
+        crossed = contained(self.run.start.retuned(self._evaluate(tuned, swapped)))
         chooser = Greedy(basis.expansion(fit.sample.unit * np.column_stack([thetas[:, 0], errors])), self.behaviour)
         choices = chooser.choose(self.run.data.states, self.run.data.allowed)
         served = self.run.on_all_rows(crossed, self.run.data.following(choices))

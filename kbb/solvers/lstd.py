@@ -73,7 +73,7 @@ class Fit:
 
     @cached_property
     def td_errors(self) -> Floats:
-        return self.sample.data.td_errors(self.q)
+        return self.sample.data.td_errors(self.q) - self.sample.luck
 
     @cached_property
     def fold_q(self) -> Floats:
@@ -85,13 +85,16 @@ class Fit:
         """(n,) each row's TD error under the fit that did not see it."""
         data, fold = self.sample.data, self.sample.fold
         following = np.einsum("na,na->n", self.fold_q[data.after, :, fold], self.sample.policy(data.after))
-        return data.reward + data.discount * following - self.fold_q[data.here, data.taken, fold]
+        return data.reward - self.sample.luck + data.discount * following - self.fold_q[data.here, data.taken, fold]
 
     @cached_property
     def noise(self) -> Floats:
         """(size, BINS) draws of the error in the equations, whose outer products add up to its covariance."""
+        return self.noise_of(self.held_out_errors)
+
+    def noise_of(self, td_errors: Floats) -> Floats:
         sample = self.sample
-        amounts = sample.weight * sample.ahead(self.held_out_errors)
+        amounts = sample.weight * sample.ahead(td_errors)
         sums = self.design.sums(sample.data.here, sample.data.taken, amounts, sample.bins, BINS)
         counted = self.design.basis.counted[:, np.arange(BINS) % FOLDS]
         rows = counted * np.bincount(sample.bins, minlength=BINS)

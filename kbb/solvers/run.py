@@ -32,16 +32,17 @@ class Run:
     """The basis is learned on `sample`, which is all of `data` unless that is very large, and solved on all of it."""
 
     def __init__(self, data: Transitions, options: LstdOptions | FviOptions, rng: np.random.Generator, log: Log):
-        self.limits = edge_limits(data)
-        self.data = data = within(without_unmatched(data), self.limits)
         self.options, self.rng, self.log = options, rng, log
+        limits = edge_limits(data)
+        self.open_columns = np.flatnonzero(np.isfinite(limits).any(0)).tolist()
+        self.data = data = within(without_unmatched(data), limits)
         self.behaviour = None if data.action is None else fit_behaviour(data, rng)
         self.logged = self.behaviour(data.states) if self.behaviour else None
         self.bins = draw_bins(data, rng)
         self.kept = _rows_to_store(data, rng)
         self.sample = self._sample(data, self.kept)
         smooth_options = options if isinstance(options, LstdOptions) else LstdOptions()
-        self.start = SmoothStart(self.sample, smooth_options, len(data), self.limits, rng)
+        self.start = SmoothStart(self.sample, smooth_options, len(data), limits, rng)
 
     def record(self, fit: Fit) -> None:
         if not isinstance(self.options, FviOptions):
@@ -65,7 +66,7 @@ class Run:
             return fit
         design = Streamed(fit.design.basis, data.states)
         q = design.q(fit.theta[:, None])[:, :, 0]
-        sample = reweighted(self._sample(data, None), self.start.noise, q)
+        sample = reweighted(self._sample(data, None), self.start.noise, self.start.shocked, q)
         sample = paper_sample(sample) if isinstance(fit, Minimax) else sample
         fit = contained(replace(fit, sample=sample, design=design, system=build_system(sample, design)))
         self.record(fit)
@@ -73,7 +74,7 @@ class Run:
 
     def result(self, fit: Fit, stop_reason: StopReason) -> Result:
         result = self.with_coverage(conclude(fit, stop_reason, self.log), fit.sample.data, self.logged)
-        return replace(result, open_columns=np.flatnonzero(np.isfinite(self.limits).any(0)).tolist())
+        return replace(result, open_columns=self.open_columns)
 
     def with_coverage(self, result: Result, data: Transitions, logged: Floats | None) -> Result:
         """Values where the log hardly covers the target are extrapolated, so they are unknown within their spread."""

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from kbb.arrays import Floats, Ints
+from kbb.solvers.shocks import Shocks
 from kbb.transitions import Transitions
 from kbb.trust.paths import sum_ahead, sum_behind
 
@@ -26,6 +27,12 @@ class Sample:
     propensity: Floats | None = None  # (n,) of the logged action, given or estimated
     trace: float = LAMBDA
     balance: Floats | float = 1.0  # (n,) the factor of `weight` that `balancing_weights` gave
+    shocks: Shocks | None = None
+
+    @cached_property
+    def luck(self) -> Floats:
+        """(n,) known noise, which is taken off the rewards."""
+        return self.shocks.luck if self.shocks else np.zeros(len(self.data))
 
     @cached_property
     def fold(self) -> Ints:

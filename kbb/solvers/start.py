@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,9 +14,10 @@ from kbb.learners.smooth import CANDIDATES, FIRST_OWN, conditioner, make_smooth,
 from kbb.learners.trees import Trees
 from kbb.options import LstdOptions
 from kbb.solvers.basis import Basis
-from kbb.solvers.design import Design, store
+from kbb.solvers.design import Design, Stored, store
 from kbb.solvers.lstd import Fit, tuned_fit
 from kbb.solvers.sample import Sample
+from kbb.solvers.shocks import linear_columns
 from kbb.solvers.system import build_system
 from kbb.solvers.weights import learn_noise, reweighted
 
@@ -25,6 +27,7 @@ HEADROOM = 6  # how many times more centres follow a small fit that used all of 
 LEADING_COLUMNS = 24
 MOST_COLUMNS = 300
 MOST_COEFFICIENTS = 1500
+REVIVAL = 100
 IDLE = 0.5  # degrees of freedom
 FEW_INPUTS = 12  # need only one small fit to find their metric
 
@@ -41,7 +44,7 @@ class SmoothStart:
         self.leading = columns[: min(LEADING_COLUMNS, MOST_COEFFICIENTS // (20 * data.n_actions))]
         self.inputs = choose_inputs(data.states, data.levels, columns, limits)
         self.u = self.inputs(data.states[rng.choice(data.here, min(len(data), 2000), replace=False)])
-        self.ramped = self.leading
+        self.ramped, self.shocked = self.leading, columns[:0]
         self.noise: list[Trees] = []
 
     def fit(self, sample: Sample, on_fit: Callable[[Fit], None]) -> Fit:
@@ -66,7 +69,9 @@ class SmoothStart:
         sample, basis = fit.sample, fit.design.basis
         metric = learn_metric(basis.smooth, basis.expansion(fit.theta[:, None]).smooth_weights[:, :, 0], self.u)
         self.noise = learn_noise(fit)
-        weighted = reweighted(sample, self.noise, fit.q)
+        if large and basis.n_actions > 1 and isinstance(fit.design, Stored):
+            self.shocked = linear_columns(sample.data, fit.design.smooth)
+        weighted = reweighted(sample, self.noise, self.shocked, fit.q)
         centres = self._centres(fit) if large else self._pilot_centres(sample)
         if large and len(self.leading) > FEW_INPUTS:
             self.ramped = _bent_columns(fit, self.leading)
@@ -86,6 +91,12 @@ class SmoothStart:
         if self.options.ridge is None:
             return tuned_fit(sample, design, system, earlier)
         return Fit(sample, design, system, np.full(design.basis.blocks.max() + 1, self.options.ridge))
+
+    def retuned(self, fit: Fit) -> Fit:
+        """With ridges for a policy that goes elsewhere. They start low, since a block that was idle may now matter."""
+        if self.options.ridge is not None:
+            return fit
+        return replace(fit, ridges=tuned_fit(fit.sample, fit.design, fit.system, fit.ridges / REVIVAL).ridges)
 
     def _pilot_centres(self, sample: Sample) -> int:
         asked = PILOT_CENTRES if self.options.features is None else self.options.features

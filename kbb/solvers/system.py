@@ -30,7 +30,7 @@ class System:
 
 
 def build_system(sample: Sample, design: Design) -> System:
-    basis, returns = design.basis, sample.ahead(sample.data.reward)
+    basis, returns = design.basis, sample.ahead(sample.data.reward - sample.luck)
 
     def fold_equations(rows: Ints) -> tuple[Floats, Floats]:
         sums = np.zeros((basis.size, basis.size + 1))
@@ -90,7 +90,8 @@ def extend_system(system: System, sample: Sample, design: Stored) -> System:
     onward = (traces * data.discount)[:, None] * sample.policy(data.after)
     row = design.sums(data.here, data.taken, traces, sample.fold, FOLDS)
     a[:, -1] = (row - design.mixed_sums(data.after, onward, sample.fold, FOLDS)).T
-    return _counted(a, np.column_stack([system.b, np.bincount(sample.fold, traces * data.reward, FOLDS)]), design.basis)
+    b = np.bincount(sample.fold, traces * (data.reward - sample.luck), FOLDS)
+    return _counted(a, np.column_stack([system.b, b]), design.basis)
 
 
 def _counted(a: Floats, b: Floats, basis: Basis) -> System:

@@ -12,6 +12,7 @@ from kbb.learners.trees import Trees, with_action
 from kbb.solvers.balance import balancing_weights
 from kbb.solvers.lstd import Fit
 from kbb.solvers.sample import Sample
+from kbb.solvers.shocks import measure_shocks
 from kbb.threads import in_parallel
 from kbb.transitions import Transitions
 
@@ -46,12 +47,12 @@ def learn_noise(fit: Fit) -> list[Trees]:
     return in_parallel(learn, range(2)) if len(data) >= FEWEST_ROWS and squares.any() else []
 
 
-def reweighted(sample: Sample, halves: list[Trees], q: Floats) -> Sample:
-    """With the user's weights over the floored variance, and balanced, going by an earlier fit's `q`."""
+def reweighted(sample: Sample, halves: list[Trees], shocked: Ints, q: Floats) -> Sample:
+    """With the user's weights over the floored variance, and with both controls, going by an earlier fit's `q`."""
     data = sample.data
     balance = balancing_weights(data, data.expect(q))
     weight = data.weight * balance
     for half, trees in enumerate(halves):
         rows = np.flatnonzero(sample.bins % 2 == half)
         weight[rows] /= np.maximum(trees(noise_inputs(data, q, rows))[:, 0], 0) + 1
-    return replace(sample, weight=weight / weight.mean(), balance=balance)
+    return replace(sample, weight=weight / weight.mean(), balance=balance, shocks=measure_shocks(data, shocked, q))

@@ -80,3 +80,16 @@ def test_pairs_are_balanced_only_in_a_steady_state(drift, balanced):
     weights = balancing_weights(data, values)
     assert bool(abs(np.mean(weights * (values[data.after] - values[data.here]))) < 1e-5) is balanced
     assert bool((weights == 1).all()) is not balanced
+
+
+def test_shocks_come_only_from_columns_with_a_linear_law():
+    rng = np.random.default_rng(0)
+    x, shocks, action = rng.normal(size=(3, 8000)), rng.normal(size=(3, 8000)), rng.integers(0, 2, 8000)
+    after = [0.5 * x[0], (2 * action - 1) * x[1], (2 * action - 1) * np.abs(x[2])] + shocks
+    pairs = {f"x{i}": x[i] for i in range(3)} | {f"next_x{i}": after[i] for i in range(3)}
+    question = {"gamma": 0.9, "columns": {"state": ["x0", "x1", "x2"]}, "policy": {"kind": "uniform"}}
+    data = transitions(pairs | {"action": action, "reward": x[0]}, **question)
+    run = Run(data, KbbOptions(), rng, Log())
+    fit = run.start.fit(run.sample, run.record)
+    assert fit.sample.shocks.columns.tolist() == [0, 1]
+    assert fit.td_errors.std() < 0.2 * fit.sample.data.td_errors(fit.q).std()
