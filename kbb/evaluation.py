@@ -18,8 +18,8 @@ from kbb.models.support import Listed, Support, fit_support
 from kbb.question import OptimalPolicy, Question
 from kbb.report import Iteration
 from kbb.result import Log, Result
-from kbb.solvers.finite_states import is_finite, is_label, number_states
-from kbb.solvers.finite_values import TableValues
+from kbb.solvers.finite.states import is_finite, is_label, number_states
+from kbb.solvers.finite.values import TableValues
 from kbb.tables import Table
 
 if TYPE_CHECKING:
@@ -101,8 +101,8 @@ def _refuse_endless(prepared: Prepared) -> None:
 
 def _solve_finite(prepared: Prepared) -> None:
     """Only the solve, which is quick, shows whether some state of a finite chain earns for ever."""
-    from kbb.solvers.finite import FiniteSolver
-    from kbb.solvers.finite_gaps import Names
+    from kbb.solvers.finite.gaps import Names
+    from kbb.solvers.finite.solver import FiniteSolver
 
     solver = FiniteSolver(Names(prepared.encoding.describe, prepared.encoding.actions), np.random.default_rng(0))
     solve = solver.optimise if isinstance(prepared.question.policy, OptimalPolicy) else solver.solve

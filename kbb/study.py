@@ -14,9 +14,9 @@ from kbb.options import FviOptions, LstdOptions, Options
 from kbb.report import ENDINGS_CORRECTED, Findings
 from kbb.result import Log, Result
 from kbb.solvers import fitted
-from kbb.solvers.finite import FiniteSolver
-from kbb.solvers.finite_gaps import Names
-from kbb.solvers.finite_states import is_finite
+from kbb.solvers.finite.gaps import Names
+from kbb.solvers.finite.solver import FiniteSolver
+from kbb.solvers.finite.states import is_finite
 from kbb.transitions import Transitions
 from kbb.trust.bounds import check_bounds
 from kbb.trust.calibration import calibrate

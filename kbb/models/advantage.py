@@ -12,7 +12,7 @@ from kbb.parts import part
 from kbb.result import Result
 from kbb.solvers.choosers import best_allowed
 from kbb.solvers.edges import without_unmatched
-from kbb.solvers.finite_values import StateIndex, TableValues
+from kbb.solvers.finite.values import StateIndex, TableValues
 from kbb.transitions import Transitions
 
 MOST_PAIRS = 5_000_000  # of a state and an action; a larger table would dwarf the model that was asked for

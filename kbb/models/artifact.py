@@ -31,7 +31,7 @@ PART_MODULES = [
     "kbb.models.advantage",
     "kbb.models.predictor",
     "kbb.solvers.choosers",
-    "kbb.solvers.finite_values",
+    "kbb.solvers.finite.values",
 ]
 
 

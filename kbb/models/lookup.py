@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from kbb.arrays import Floats, Ints
-from kbb.solvers.finite_states import fingerprints
+from kbb.solvers.finite.states import fingerprints
 
 
 class RowIndex:

@@ -18,7 +18,7 @@ from kbb.arrays import Floats
 from kbb.learners.boosting import Booster, Shape
 from kbb.learners.trees import Trees
 from kbb.result import Log, Result
-from kbb.solvers.finite_states import is_label
+from kbb.solvers.finite.states import is_label
 from kbb.solvers.textbook_values import Averages, Combination
 from kbb.transitions import Transitions
 

@@ -5,7 +5,7 @@ import pytest
 
 from kbb.errors import InputError
 from kbb.solvers import finite_noise
-from kbb.solvers.finite_states import is_finite
+from kbb.solvers.finite.states import is_finite
 from tests.trust.logs import END, at, chain_walk, holds, random_world, run, transitions
 
 

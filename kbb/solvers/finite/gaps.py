@@ -9,8 +9,8 @@ import numpy as np
 
 from kbb.arrays import Floats
 from kbb.errors import InputError
-from kbb.solvers.finite_chain import EmpiricalMdp, normalised
-from kbb.solvers.finite_noise import Guesses, Noise
+from kbb.solvers.finite.chain import EmpiricalMdp, normalised
+from kbb.solvers.finite.noise import Guesses, Noise
 
 NAMED = 5
 WORTH_A_WARNING = 0.01

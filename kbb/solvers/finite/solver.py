@@ -13,12 +13,12 @@ from kbb.arrays import Floats
 from kbb.errors import InputError
 from kbb.mdp.chain import EndlessReward
 from kbb.result import Log, Result
-from kbb.solvers.finite_chain import EmpiricalMdp, Solution, solve_chain
-from kbb.solvers.finite_gaps import Gaps, Names
-from kbb.solvers.finite_noise import Guesses, Noise, guess_errors, measure_noise, onward_variance, passing_moves
-from kbb.solvers.finite_policy import improvements
-from kbb.solvers.finite_states import number_states
-from kbb.solvers.finite_values import StateIndex, TableChooser, TableValues
+from kbb.solvers.finite.chain import EmpiricalMdp, Solution, solve_chain
+from kbb.solvers.finite.gaps import Gaps, Names
+from kbb.solvers.finite.noise import Guesses, Noise, guess_errors, measure_noise, onward_variance, passing_moves
+from kbb.solvers.finite.policy import improvements
+from kbb.solvers.finite.states import number_states
+from kbb.solvers.finite.values import StateIndex, TableChooser, TableValues
 from kbb.transitions import Transitions
 
 FOLDS = 5

@@ -11,7 +11,7 @@ from kbb.arrays import Flags, Floats, Ints
 from kbb.models.lookup import RowIndex
 from kbb.parts import part
 from kbb.solvers.choosers import best_allowed
-from kbb.solvers.finite_states import is_label
+from kbb.solvers.finite.states import is_label
 
 DISTANCES_AT_ONCE = 1_000_000
 

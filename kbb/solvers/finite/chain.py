@@ -15,7 +15,7 @@ from scipy import sparse
 from kbb.arrays import Flags, Floats, Ints
 from kbb.mdp.chain import evaluate_chain
 from kbb.mdp.graph import recurrent
-from kbb.solvers.finite_states import FiniteStates
+from kbb.solvers.finite.states import FiniteStates
 from kbb.transitions import Transitions
 
 TOLERANCE = 1e-9  # relative to the largest reward

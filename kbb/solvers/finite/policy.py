@@ -10,8 +10,8 @@ import numpy as np
 
 from kbb.arrays import Floats
 from kbb.solvers.choosers import best_allowed
-from kbb.solvers.finite_chain import EmpiricalMdp, Solution
-from kbb.solvers.finite_noise import Noise, measure_noise
+from kbb.solvers.finite.chain import EmpiricalMdp, Solution
+from kbb.solvers.finite.noise import Noise, measure_noise
 
 CAUTION = 2.0  # standard errors
 DAMPING = 1 - 1e-7  # at gamma 1, a policy met on the way may never end, and still needs a finite value

@@ -1,0 +1,1 @@
+"""Logs whose states are finite, solved exactly as their empirical MDP."""
