@@ -39,7 +39,7 @@ def conclude(fit: Fit, stop_reason: StopReason, log: Log) -> Result:
 def outcome(fit: Fit, td_errors: Floats) -> Result:
     """The policy's value and its errors.
 
-    The noise is that of a fit with little ridge. The slack stands for how far the ridge and the controls moved the value.
+    The noise is that of a fit with little ridge. The slack is for how far the ridge and the controls moved the value.
     """
     data, unit, value, bolder = fit.sample.data, fit.sample.unit, linear_value(fit), fit.bolder
     q = unit * fit.q

@@ -4,8 +4,8 @@ Endings in the last period give transitions, while those who stayed give none, w
 Those endings get no weight.
 
 A column may run off the edge of the log, as tenure does. The data say nothing of the values beyond, and any error
-there spreads back to every state. The assumption that users would make pins them down: beyond
-the edge, the column stops mattering.
+there spreads back to every state. The assumption that users would make pins them down: beyond the edge, the column
+stops mattering.
 """
 
 from __future__ import annotations

@@ -23,7 +23,8 @@ from kbb.threads import in_parallel
 COLD, WARM = (2, 4), (3,)  # updates of the ridges between measurements of the noise
 FIRST_RIDGE = 10.0  # times a block's mean square: as if so many rows had said that it is 0
 LARGEST_STEP = 30.0
-BOLDNESS, BOLD_RIDGE = 10.0, 5e-4
+BOLDNESS = 10.0  # by which a bolder fit divides the ridges
+BOLD_RIDGE = 5e-4  # its largest, as a share of a block's sum of squares
 JITTER = 1e-7  # of a feature's sum of squares, which is what float32 leaves uncertain
 
 

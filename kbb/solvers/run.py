@@ -54,8 +54,8 @@ class Run:
             return boost(fit, self.options.rounds, self.record)
         if not isinstance(self.options, BrmOptions):
             return fit, "solved"
-        if not isinstance(fit, Minimax):
-            self.record(fit := minimax(fit))
+        fit = minimax(fit)
+        self.record(fit)
         if self.options.function_class == "linear":
             return fit, "solved"
         return boost_both(fit, self.options.rounds, self.record)

@@ -14,7 +14,7 @@ from kbb.learners.smooth import CANDIDATES, FIRST_OWN, conditioner, make_smooth,
 from kbb.learners.trees import Trees
 from kbb.options import LstdOptions
 from kbb.solvers.basis import Basis
-from kbb.solvers.design import Design, Stored, store
+from kbb.solvers.design import Stored, store
 from kbb.solvers.lstd import Fit, tuned_fit
 from kbb.solvers.sample import Sample
 from kbb.solvers.shocks import linear_columns
@@ -27,8 +27,8 @@ HEADROOM = 6  # how many times more centres follow a small fit that used all of 
 LEADING_COLUMNS = 24
 MOST_COLUMNS = 300
 MOST_COEFFICIENTS = 1500
-REVIVAL = 100
-IDLE = 0.5  # degrees of freedom
+REVIVAL = 100  # by which ridges are divided before they are tuned for another policy
+IDLE = 0.5  # degrees of freedom, under which a column's ramps are left out of the large fit
 FEW_INPUTS = 12  # need only one small fit to find their metric
 
 
@@ -49,9 +49,9 @@ class SmoothStart:
 
     def fit(self, sample: Sample, on_fit: Callable[[Fit], None]) -> Fit:
         fit = self.first(sample)
-        for size in self.sizes():
+        for large in self.sizes():
             on_fit(fit)
-            fit = self.refine(fit, size)
+            fit = self.refine(fit, large)
         on_fit(fit)
         return fit
 
@@ -84,9 +84,6 @@ class SmoothStart:
         smooth = make_smooth(self.inputs, self.u, self.ramped, metric, chosen)
         mix = conditioner(smooth, self.u)
         design = store(Basis(smooth, mix, smooth.blocks(self.leading)[: mix.shape[1]], data.n_actions), data.states)
-        return self.solve(sample, design, earlier)
-
-    def solve(self, sample: Sample, design: Design, earlier: Floats | None) -> Fit:
         system = build_system(sample, design)
         if self.options.ridge is None:
             return tuned_fit(sample, design, system, earlier)

@@ -85,7 +85,7 @@ def test_pairs_are_balanced_only_in_a_steady_state(drift, balanced):
 def test_shocks_come_only_from_columns_with_a_linear_law():
     rng = np.random.default_rng(0)
     x, shocks, action = rng.normal(size=(3, 8000)), rng.normal(size=(3, 8000)), rng.integers(0, 2, 8000)
-    after = [0.5 * x[0], (2 * action - 1) * x[1], (2 * action - 1) * np.abs(x[2])] + shocks
+    after = shocks + np.array([0.5 * x[0], (2 * action - 1) * x[1], (2 * action - 1) * np.abs(x[2])])
     pairs = {f"x{i}": x[i] for i in range(3)} | {f"next_x{i}": after[i] for i in range(3)}
     question = {"gamma": 0.9, "columns": {"state": ["x0", "x1", "x2"]}, "policy": {"kind": "uniform"}}
     data = transitions(pairs | {"action": action, "reward": x[0]}, **question)

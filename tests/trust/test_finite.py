@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from kbb.errors import InputError
-from kbb.solvers import finite_noise
+from kbb.solvers.finite import noise as finite_noise
 from kbb.solvers.finite.states import is_finite
 from tests.trust.logs import END, at, chain_walk, holds, random_world, run, transitions
 
