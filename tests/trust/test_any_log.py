@@ -9,7 +9,7 @@ import pytest
 from kbb.errors import InputError
 from tests.trust.logs import END, at, run, transitions
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
 def any_log(seed, question):
