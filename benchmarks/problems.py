@@ -6,7 +6,6 @@ policies that go where the log is thin. States are (n, d) arrays, and policies g
 
 import numpy as np
 from scipy.special import expit, ndtr
-from scipy.stats import foldnorm
 
 
 def mostly(choice, actions, slip):
@@ -184,7 +183,8 @@ class Sensors:
         value = np.zeros(len(x))
         for step in range(400):
             mean, spread = 0.9**step * x, np.sqrt(1 - 0.81**step) + 1e-12
-            size = foldnorm.mean(np.abs(mean[:, 2]) / spread, scale=spread)
+            z = mean[:, 2] / spread
+            size = spread * (np.sqrt(2 / np.pi) * np.exp(-(z**2) / 2) + z * (2 * ndtr(z) - 1))
             wave = np.sin(mean[:, 0] + mean[:, 1]) * np.exp(-(spread**2))
             value += self.gamma**step * (1 + wave + size * ndtr(mean[:, 3] / spread) + 0.3 * mean[:, 4])
         return value

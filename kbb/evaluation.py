@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pyarrow as pa
 
 from kbb.arrays import Floats
 from kbb.data import Prepared, Usage, prepare
@@ -56,6 +57,8 @@ def run(
     from kbb.study import study
 
     prepared = prepare(source, question, policy_model)
+    del source  # a large table's memory is better spent on the fit
+    pa.default_memory_pool().release_unused()
     _refuse_endless(prepared)
     question, encoding = prepared.question, prepared.encoding
     result, findings = study(

@@ -96,8 +96,9 @@ class Streamed(Design):
         return len(self.states)
 
     def q(self, theta: Floats) -> Floats:
-        expansion = self.basis.expansion(theta)
-        return np.concatenate(in_parallel(lambda rows: expansion(self.states[rows]), chunks(self.size, LARGE_CHUNK)))
+        expansion, out = self.basis.expansion(theta), np.empty((self.size, self.basis.n_actions, theta.shape[1]))
+        in_parallel(lambda rows: np.copyto(out[rows], expansion(self.states[rows])), chunks(self.size, LARGE_CHUNK))
+        return out
 
     def sums(self, states: Ints, actions: Ints, amounts: Floats, bins: Ints, n_bins: int) -> Floats:
         def part(rows: slice) -> Floats:

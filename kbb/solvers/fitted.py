@@ -23,7 +23,8 @@ def solve(data: Transitions, options: LstdOptions | FviOptions, rng: np.random.G
     with serial_blas():
         run = Run(data, options, rng, log)
         fit, stop_reason = run.grow(contained(run.start.fit(run.sample, run.record)))
-        result = run.result(run.on_all_rows(fit, run.data), stop_reason)
+        fit = run.on_all_rows(fit, run.data)
+        result = run.result(fit, stop_reason)
         if isinstance(options, FviOptions):
             return FittedIteration(run.data, result).result(options.rounds, log)
         return result

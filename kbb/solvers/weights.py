@@ -53,6 +53,6 @@ def reweighted(sample: Sample, halves: list[Trees], shocked: Ints, q: Floats) ->
     balance = balancing_weights(data, data.expect(q))
     weight = data.weight * balance
     for half, trees in enumerate(halves):
-        rows = np.flatnonzero(sample.bins % 2 == half)
-        weight[rows] /= np.maximum(trees(noise_inputs(data, q, rows))[:, 0], 0) + 1
+        for rows in np.array_split(np.flatnonzero(sample.bins % 2 == half), 1 + len(data) // 100_000):
+            weight[rows] /= np.maximum(trees(noise_inputs(data, q, rows))[:, 0], 0) + 1
     return replace(sample, weight=weight / weight.mean(), balance=balance, shocks=measure_shocks(data, shocked, q))

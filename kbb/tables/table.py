@@ -117,7 +117,7 @@ class Table:
     def slices(self, rows: int) -> Iterator["Table"]:
         """Consecutive parts of at most `rows` rows. They keep the whole table's `info` and row names."""
         data, first = self._data, self._first_row
-        for batch in data.to_batches(rows) if isinstance(data, pa.Table) else data.iter_batches(rows):
+        for batch in data.to_reader(rows) if isinstance(data, pa.Table) else data.iter_batches(rows):
             yield Table(pa.table(batch), self.info, first)
             first += batch.num_rows
 
