@@ -93,7 +93,7 @@ def print_table(title, rows):
 def main():
     evaluate(PROBLEMS["turbine"], simulate(PROBLEMS["turbine"], 500, seed=0))  # imports are not the fit's time
     figure = Figure(figsize=(10, 5.5), layout="constrained")
-    panels = figure.subplots(2, 3).ravel()
+    panels = figure.subplots(2, 3, sharex=True).ravel()
     print_table("Error, time", (compare_errors(*case, axes) for case, axes in zip(GIVEN, panels, strict=True)))
     print_table("Return (claimed), time", map(compare_returns, SEARCHED))
     figure.supxlabel("Seconds")
