@@ -9,7 +9,7 @@ import numpy as np
 import orjson
 import xgboost
 
-from kbb.arrays import Flags, Floats
+from kbb.arrays import Flags, Floats, Ints
 from kbb.learners.trees import LEAVES, Trees, with_action
 from kbb.transitions import Transitions
 
@@ -39,11 +39,15 @@ class Booster:
 
     @classmethod
     def on(cls, data: Transitions, threads: int = 1) -> Booster:
-        """On the states that were left and, if there are several, the actions; `Trees.q` evaluates its fits."""
-        states, categorical = data.states[data.here], data.levels > 0
-        if data.n_actions == 1:
-            return cls(states, categorical, threads)
-        return cls(with_action(states, data.taken), np.append(categorical, True), threads)
+        """On the states that were left, and the actions taken there."""
+        return cls.on_pairs(data.states[data.here], data.levels, data.taken, data.n_actions, threads)
+
+    @classmethod
+    def on_pairs(cls, states: Floats, levels: Ints, actions: Ints, n_actions: int, threads: int = 1) -> Booster:
+        """On states and, if there are several, their actions; `Trees.q` evaluates its fits."""
+        if n_actions == 1:
+            return cls(states, levels > 0, threads)
+        return cls(with_action(states, actions), np.append(levels > 0, True), threads)
 
     def fit(self, y: Floats, shape: Shape, weight: Floats | None = None) -> Trees:
         """Weights should have a mean near 1, since `shape.leaf_rows` is their sum."""

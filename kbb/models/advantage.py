@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kbb.arrays import Flags, Floats, Ints
-from kbb.learners.trees import Trees, with_action
+from kbb.learners.trees import Trees
 from kbb.parts import part
 from kbb.result import Result
 from kbb.solvers.choosers import best_allowed
@@ -71,10 +71,8 @@ def _boosted(data: Transitions, errors: Floats, taken: Ints, n_actions: int) -> 
 
     count = min(len(data), FITTED_ROWS, FITTED_CELLS // len(data.levels))
     rows = np.sort(np.random.default_rng(0).choice(len(data), count, replace=False))
-    inputs, categorical = data.states[data.here[rows]], data.levels > 0
-    if n_actions > 1:
-        inputs, categorical = with_action(inputs, taken[rows]), np.append(categorical, True)
+    booster = Booster.on_pairs(data.states[data.here[rows]], data.levels, taken[rows], n_actions)
     weight = data.weight[rows] / data.weight[rows].mean()
     centred = errors[rows] - np.average(errors[rows], weights=weight)
     shape = Shape(trees=20, depth=4, rate=0.2, leaf_rows=np.sqrt(count))
-    return Advantage(n_actions, trees=Booster(inputs, categorical).fit(centred, shape, weight))
+    return Advantage(n_actions, trees=booster.fit(centred, shape, weight))

@@ -19,7 +19,6 @@ import numpy as np
 
 from kbb.arrays import Flags, Floats
 from kbb.learners.boosting import Booster
-from kbb.learners.trees import with_action
 from kbb.report import StopReason
 from kbb.solvers.design import Stored
 from kbb.solvers.krylov import SHAPE, grown, is_negligible, learn_residual, residual_learners
@@ -87,11 +86,10 @@ def _descent(sample: Sample, residual: Floats) -> tuple[Learned, Floats]:
     pull = sample.weight * residual[data.here, data.taken, 0]
     onward = (pull * data.discount)[:, None] * sample.policy(data.after)
     rows, actions = np.nonzero(onward)
-    x, categorical = data.states[np.append(data.here, data.after[rows])], data.levels > 0
-    if data.n_actions > 1:
-        x, categorical = with_action(x, np.append(data.taken, actions)), np.append(categorical, True)
+    states = data.states[np.append(data.here, data.after[rows])]
+    booster = Booster.on_pairs(states, data.levels, np.append(data.taken, actions), data.n_actions)
     direction = np.append(pull, -onward[rows, actions])
-    function = Booster(x, categorical).fit(direction / direction.std(), SHAPE)
+    function = booster.fit(direction / direction.std(), SHAPE)
     return function, function.q(data.states, data.n_actions)
 
 
