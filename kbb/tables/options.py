@@ -44,9 +44,7 @@ class ReadLimits(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     decompressed_bytes: int = Field(default=20 * 10**9, gt=0, description="The size of a file's content once unpacked.")
-    expansion: int = Field(
-        default=200, gt=0, description="How many times its size an archive may unpack to, past 100 MB."
-    )
+    expansion: int = Field(default=200, gt=0, description="How many times its size a file may unpack to, past 100 MB.")
     memory_bytes: int = Field(default=2 * 10**9, gt=0, description="The memory for a part that must be read whole.")
     columns: int = Field(default=2000, gt=0, description="The columns of a table, once lists and objects are expanded.")
     nesting: int = Field(default=32, gt=0, le=200, description="The depth of lists and objects within one another.")

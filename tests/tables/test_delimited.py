@@ -179,3 +179,12 @@ def test_what_the_csv_module_writes_is_read_back(tmp_path_factory, rows, delimit
         assert error.code == "unknown_delimiter"
         table = read(path, ReadOptions(delimiter=delimiter))
     assert contents(table) == {name: [row[index] for row in rows] for index, name in enumerate(names)}
+
+
+@pytest.mark.parametrize("row", [0, 3, 99])
+@pytest.mark.parametrize("cell", ["x" * 140_000, "Hello, world; " * 50_000 + "bye"], ids=["plain", "quoted"])
+def test_a_long_cell_is_read_wherever_it_is(load, row, cell):
+    notes = [cell if index == row else "short" for index in range(100)]
+    csv.writer(file := io.StringIO()).writerows([("id", "note", "reward"), *((7, note, 1.5) for note in notes)])
+    table = load(file.getvalue())
+    assert (values(table, "note"), values(table, "reward")) == (notes, [1.5] * 100)

@@ -164,6 +164,18 @@ def test_a_workbook_with_two_tables_needs_the_sheet(load):
         table.numbers("b")
 
 
+def test_empty_cells_that_only_have_a_format_cost_nothing(load, monkeypatch):
+    book = openpyxl.Workbook()
+    for line, row in enumerate([["a", "b"], [1, 2], [3, 4]], 1):
+        book.active.append(row)
+        book.active[f"XFD{line}"].number_format = "0.00"
+    book.active["XFC2"] = " "
+    seen = set()
+    monkeypatch.setattr("kbb.tables.readers.excel._text", lambda cell: seen.add(cell.coordinate) or str(cell.value))
+    assert contents(load(written(book.save, ...))) == {"a": [1, 3], "b": [2, 4]}
+    assert seen == {"A1", "B1", "A2", "B2", "A3", "B3"}
+
+
 def test_a_formula_that_was_never_calculated_is_not_taken_for_an_empty_cell(load):
     with pytest.raises(InputError, match="B3"):
         load(workbook(log=[["a", "b"], [1, 2], [3, "=A3*2"]]))

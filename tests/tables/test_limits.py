@@ -2,12 +2,14 @@ import gzip
 import io
 import json
 import zipfile
+from functools import partial
 
 import h5py
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyarrow.feather import write_feather
 
 from kbb.errors import InputError, LimitError
 from kbb.tables import ReadLimits, check_nesting, read_json, read_npz
@@ -22,6 +24,19 @@ def test_a_large_archive_may_not_expand_without_bound(load, monkeypatch):
     monkeypatch.setattr("kbb.tables.readers.archives._ANY_EXPANSION_BYTES", 1000)
     with pytest.raises(LimitError, match="expansion"):
         load(gzip.compress(b"0" * 10**6))
+
+
+def as_hdf5(table, path):
+    with h5py.File(path, "w") as file:
+        file.create_dataset("observations", data=table["a"].to_numpy(), compression="gzip", chunks=10**5)
+
+
+@pytest.mark.parametrize("write", [pq.write_table, partial(write_feather, compression="zstd"), as_hdf5])
+def test_nor_may_a_format_with_its_own_compression(load, tmp_path, monkeypatch, write):
+    monkeypatch.setattr("kbb.tables.readers.archives._ANY_EXPANSION_BYTES", 1000)
+    write(pa.table({"a": np.zeros(10**6)}), tmp_path / "zeros")
+    with pytest.raises(LimitError, match="expansion"):
+        load(tmp_path / "zeros")
 
 
 def test_archives_do_not_nest(load):

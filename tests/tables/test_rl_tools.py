@@ -25,6 +25,7 @@ def d4rl(tmp_path, **arrays):
     ("arrays", "options"),
     [
         ({"timeouts": np.arange(7) == 4}, {}),
+        ({"episode_terminals": np.isin(np.arange(7), [1, 4]).astype("f4")}, {}),
         ({}, {"max_episode_steps": 3}),
         ({"next_observations": np.array([1, 9, 3, 4, 9, 6, 7.0])}, {}),
     ],
@@ -35,6 +36,7 @@ def test_d4rl_episodes_stop_at_time_outs(load, tmp_path, monkeypatch, arrays, op
     table = load(d4rl(tmp_path, **arrays), **options)
     assert values(table, "episode") == [0, 0, 1, 1, 1, 2, 2]
     assert values(table, "step") == [0, 1, 0, 1, 2, 0, 1]
+    assert values(table, "truncated") == [0, 0, 0, 0, 1, 0, 0]
     assert set(table.labels("action").to_pylist()) == {"0"}
 
 

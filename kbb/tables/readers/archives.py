@@ -18,13 +18,14 @@ from kbb.tables.readers.source import Upload, naming_damage
 _ANY_EXPANSION_BYTES = 100 * 10**6
 
 
-def check_unpacked(size: int, path: Path, limits: ReadLimits) -> None:
+def check_unpacked(size: int, packed: int, limits: ReadLimits) -> None:
+    """Refuse `size` bytes of content if they are too many, in all or for a file of `packed` bytes."""
     limits.check("decompressed_bytes", size, "The size in bytes of the file's content")
-    if size > max(_ANY_EXPANSION_BYTES, limits.expansion * path.stat().st_size):
+    if size > max(_ANY_EXPANSION_BYTES, limits.expansion * packed):
         raise LimitError(
             "too_large",
             f"The file decompresses to more than {limits.expansion} times its size, which is the limit `expansion`. "
-            "Send it uncompressed, or raise the limit.",
+            "Send it uncompressed or as CSV, or raise the limit.",
         )
 
 
@@ -32,7 +33,7 @@ def unpack(stream: IO[bytes] | io.BufferedIOBase, upload: Upload) -> Path:
     """Copy a compressed stream to a scratch file, where a reader can seek."""
     with stream, NamedTemporaryFile(dir=upload.scratch, delete=False) as copy:
         while block := stream.read(2**20):
-            check_unpacked(copy.tell() + len(block), upload.path, upload.limits)
+            check_unpacked(copy.tell() + len(block), upload.path.stat().st_size, upload.limits)
             copy.write(block)
     return Path(copy.name)
 

@@ -105,7 +105,7 @@ def _open_unpacked(upload: Upload, path: Path, compression: str) -> Source:
 def _open_zip(upload: Upload) -> Source:
     with zipfile.ZipFile(upload.path) as archive:
         sizes = {name: member.file_size for name, member in archives.members(archive).items()}
-        archives.check_unpacked(sum(sizes.values()), upload.path, upload.limits)
+        archives.check_unpacked(sum(sizes.values()), upload.path.stat().st_size, upload.limits)
         if "xl/workbook.xml" in sizes:
             return excel.read_workbook(upload, sizes)
         if sizes and all(name.endswith(".npy") for name in sizes):

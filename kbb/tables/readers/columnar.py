@@ -7,10 +7,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from kbb.tables.options import ReadLimits
+from kbb.tables.readers.archives import check_unpacked
 from kbb.tables.readers.arrow_sizes import unpacked_sizes
 from kbb.tables.readers.source import BATCH_BYTES, gathered
 
-_CONTENT = "The size in bytes of the file's content"
 _PART = "The size in bytes of one part of the file"
 
 
@@ -31,7 +31,7 @@ def parquet_batches(file: pa.NativeFile, limits: ReadLimits) -> Iterator[pa.Tabl
             pre_buffer=False,
             page_checksum_verification=True,
         )
-        for batch in _measured(reader.iter_batches(rows, use_threads=False), limits):
+        for batch in _measured(reader.iter_batches(rows, use_threads=False), file.size(), limits):
             columns = zip(schema.names, batch.columns, strict=True)
             yield pa.table(
                 [cells.cast(pa.string()) if name in texts else cells for name, cells in columns], schema.names
@@ -45,7 +45,7 @@ def _declared_bytes(metadata: pq.FileMetaData, limits: ReadLimits) -> int:
             limits.check("memory_bytes", chunk.total_uncompressed_size, _PART)
             limits.check("columns", chunk.num_values // max(group.num_rows, 1), "The mean length of a column's lists")
             size += max(chunk.total_uncompressed_size, 8 * chunk.num_values)
-    limits.check("decompressed_bytes", size, _CONTENT)
+    limits.check("decompressed_bytes", size, "The size in bytes of the file's content")
     return size
 
 
@@ -55,22 +55,22 @@ def arrow_batches(file: pa.NativeFile, limits: ReadLimits) -> Iterator[pa.Table]
         file.seek(0)
         sizes = list(unpacked_sizes(file, indexed=is_file))
         limits.check("memory_bytes", max(sizes, default=0), _PART)
-        limits.check("decompressed_bytes", sum(sizes), _CONTENT)
+        check_unpacked(sum(sizes), file.size(), limits)
         file.seek(0)
         reader = pa.ipc.open_file(file) if is_file else pa.ipc.open_stream(file)
         batches = map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader
         limits.check("columns", len(reader.schema), "The number of columns")
-        yield from gathered(_measured(batches, limits))
+        yield from gathered(_measured(batches, file.size(), limits))
 
 
-def _measured(batches: Iterable[pa.RecordBatch], limits: ReadLimits) -> Iterator[pa.RecordBatch]:
+def _measured(batches: Iterable[pa.RecordBatch], packed: int, limits: ReadLimits) -> Iterator[pa.RecordBatch]:
     total = 0
     for batch in batches:
         batch.validate(full=True)
         size = sum(map(_spelled_out_bytes, batch.columns))
         total += size
         limits.check("memory_bytes", size, _PART)
-        limits.check("decompressed_bytes", total, _CONTENT)
+        check_unpacked(total, packed, limits)
         yield batch
 
 

@@ -1,4 +1,7 @@
-"""D4RL's flat arrays, from HDF5 or npz. They carry no episode id, so episodes are numbered from where they stop."""
+"""The flat arrays of D4RL and d3rlpy 1, from HDF5 or npz.
+
+They carry no episode id, so episodes are numbered from where they stop.
+"""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -14,6 +17,8 @@ from kbb.tables.readers import steps
 from kbb.tables.readers.source import BATCH_BYTES, Upload
 
 _COLUMNS = {"obs": "observations", "action": "actions", "reward": "rewards", "next_obs": "next_observations"}
+# D4RL marks the steps at which a time limit struck, and d3rlpy 1 every last step.
+_STOPS = ("timeouts", "episode_terminals")
 _LOG_PROBABILITIES = "infos/action_log_probs"
 
 
@@ -25,7 +30,7 @@ def batches(arrays: Mapping[str, Any], upload: Upload) -> Iterator[pa.Table]:
     limits, length = upload.limits, len(arrays["terminals"])
     present = {column: arrays[name] for column, name in _COLUMNS.items() if name in arrays}
     steps.check_aligned(
-        "the log", {name: arrays[name] for name in (*_COLUMNS.values(), "terminals", "timeouts") if name in arrays}
+        "the log", {name: arrays[name] for name in (*_COLUMNS.values(), "terminals", *_STOPS) if name in arrays}
     )
     limits.check("memory_bytes", 40 * length, "The memory in bytes for numbering the log's steps")
     width = math.prod(arrays["observations"].shape[1:])
@@ -52,10 +57,10 @@ def _flags(array: Any, upload: Upload) -> Flags:
 
 
 def _cuts(arrays: Mapping[str, Any], terminal: Flags, parts: list[slice], upload: Upload) -> Flags:
-    """The rows after which another episode begins, although this one has not ended."""
+    """The rows after which another episode begins, whether or not this one has ended."""
     limit = upload.options.max_episode_steps
-    if "timeouts" in arrays:
-        return _flags(arrays["timeouts"], upload)
+    if marks := [_flags(arrays[name], upload) for name in _STOPS if name in arrays]:
+        return np.logical_or.reduce(marks)
     if limit is not None:
         return (_steps_since(terminal) + 1) % limit == 0 if limit else np.zeros_like(terminal)
     if "next_observations" in arrays:

@@ -36,6 +36,7 @@ def read_delimited(upload: Upload, head: Head) -> Source:
         format="tsv" if dialect["delimiter"] == "\t" else "csv", encoding=head.encoding, delimiter=dialect["delimiter"]
     )
     upload.limits.check("columns", lines[0].count(dialect["delimiter"]) if lines else 0, "The number of columns")
+    csv.field_size_limit(max(csv.field_size_limit(), _BLOCK_BYTES))  # as long a cell as Arrow takes further down
     reader = csv.reader(lines, **dialect)
     rows = [(reader.line_num, cells) for cells in reader]
     header_line, header = grid.find_header(rows, options, parsing)

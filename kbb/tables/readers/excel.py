@@ -3,6 +3,7 @@
 import warnings
 import zipfile
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
@@ -72,14 +73,19 @@ def _rows(sheet: Any) -> Iterator[grid.Row]:
     """Each row that is not blank, as text, up to its last filled cell."""
     # Some programs declare a wrong size for the sheet, which would cut it short.
     sheet.reset_dimensions()
+    sheet._get_row = partial(_up_to_last_value, sheet)
     for line, row in enumerate(sheet.iter_rows(), 1):
         if line > _LAST_ROW:
             raise InputError("unreadable_file", "The sheet has more rows than Excel allows. Save it as CSV.")
-        cells = [_text(cell) for cell in row]
-        while cells and not cells[-1].strip():
-            cells.pop()
-        if cells:
-            yield line, cells
+        if row:
+            yield line, [_text(cell) for cell in row]
+
+
+def _up_to_last_value(sheet: Any, stored: list[dict[str, Any]], *arguments: Any) -> tuple[Any, ...]:
+    """Stands in for openpyxl's padding of a row, which would make 16,384 cells to reach one that only has a format."""
+    while stored and (stored[-1]["value"] is None or not str(stored[-1]["value"]).strip()):
+        stored.pop()
+    return type(sheet)._get_row(sheet, stored, *arguments)
 
 
 def _text(cell: Any) -> str:

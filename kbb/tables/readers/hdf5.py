@@ -9,6 +9,7 @@ import h5py
 
 from kbb.errors import InputError
 from kbb.tables.options import ReadLimits
+from kbb.tables.readers.archives import check_unpacked
 
 
 @contextmanager
@@ -20,7 +21,7 @@ def open_checked(path: Path, limits: ReadLimits) -> Iterator[h5py.File]:
             if kind != h5py.h5l.TYPE_HARD:
                 raise _refusal(name, "a link")
         size = sum(_declared_bytes(file, name, limits) for name, _ in links)
-        limits.check("decompressed_bytes", size, "The size in bytes of the file's arrays")
+        check_unpacked(size, path.stat().st_size, limits)
         yield file
 
 
