@@ -15,8 +15,8 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from kbb import mdp
+from kbb.core.chain import evaluate_chain
 from kbb.mdp.bellman import Bellman
-from kbb.mdp.chain import evaluate_chain
 from kbb.mdp.control import optimise
 from kbb.mdp.entries import Entries, assemble, numbered
 from kbb.mdp.specs import SpecLimits

@@ -9,7 +9,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from kbb import mdp
-from kbb.plots import COLOURS
+from kbb.models.plots import COLOURS
 from kbb.question import Question
 
 IMAGES = Path(__file__).resolve().parents[1] / "docs" / "images"

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from kbb import examples
     from kbb.errors import InputError
+    from kbb.functions.predictor import Prediction
     from kbb.interface import check, evaluate
     from kbb.models.model import Model, load
-    from kbb.models.predictor import Prediction
 
 __all__ = ["InputError", "Model", "Prediction", "check", "evaluate", "examples", "load"]
 
@@ -31,7 +31,7 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(import_module(f"kbb.{_HOMES[name]}"), name)
-    if name in ("examples", "plots"):
+    if name == "examples":
         return import_module(f"kbb.{name}")
     raise AttributeError(f"module 'kbb' has no attribute {name!r}")
 

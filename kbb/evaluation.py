@@ -10,17 +10,17 @@ import numpy as np
 import pyarrow as pa
 
 from kbb.arrays import Floats
+from kbb.core.results import Log, Result
 from kbb.data import Prepared, Usage, prepare
 from kbb.errors import InputError
-from kbb.models.advantage import fit_advantage
+from kbb.estimators.finite.states import is_finite, number_states
+from kbb.functions.finite import TableValues
+from kbb.functions.lookup import is_label
+from kbb.functions.policies import Control, Learned, Rule
+from kbb.functions.support import Listed, Support, fit_support
 from kbb.models.model import Model
-from kbb.models.policies import Control, Learned, Rule
-from kbb.models.support import Listed, Support, fit_support
 from kbb.question import OptimalPolicy, Question
 from kbb.report import Iteration
-from kbb.result import Log, Result
-from kbb.solvers.finite.states import is_finite, is_label, number_states
-from kbb.solvers.finite.values import TableValues
 from kbb.tables import Table
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def check(source: Table | Mdp, question: Question, policy_model: Model | None = 
         from kbb import mdp
 
         return mdp.check(source, question, policy_model), None
-    prepared = prepare(source, question, policy_model)
+    prepared = prepare(source, question, policy_model.predictor if policy_model else None)
     _refuse_endless(prepared)
     if question.gamma == 1 and is_finite(prepared.transitions):
         _solve_finite(prepared)
@@ -54,9 +54,10 @@ def run(
         from kbb import mdp
 
         return mdp.solve(source, question, policy_model=policy_model, on_iteration=on_iteration)
-    from kbb.study import study
+    from kbb.estimators.advantage import fit_advantage  # these import XGBoost, which a check does not need
+    from kbb.trust.study import study
 
-    prepared = prepare(source, question, policy_model)
+    prepared = prepare(source, question, policy_model.predictor if policy_model else None)
     del source  # a large table's memory is better spent on the fit
     pa.default_memory_pool().release_unused()
     _refuse_endless(prepared)
@@ -104,8 +105,8 @@ def _refuse_endless(prepared: Prepared) -> None:
 
 def _solve_finite(prepared: Prepared) -> None:
     """Only the solve, which is quick, shows whether some state of a finite chain earns for ever."""
-    from kbb.solvers.finite.gaps import Names
-    from kbb.solvers.finite.solver import FiniteSolver
+    from kbb.estimators.finite.gaps import Names
+    from kbb.estimators.finite.solver import FiniteSolver
 
     solver = FiniteSolver(Names(prepared.encoding.describe, prepared.encoding.actions), np.random.default_rng(0))
     solve = solver.optimise if isinstance(prepared.question.policy, OptimalPolicy) else solver.solve

@@ -2,14 +2,38 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from itertools import zip_longest
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
 StopReason = Literal["converged", "noise_floor", "solved", "policy_stable", "iteration_limit"]
 
-# Ends the one warning that reports a correction, and so asks nothing of the user.
-ENDINGS_CORRECTED = "Those endings were given no weight, as they would overstate the rate of endings."
+# The codes of warnings that report a correction, and so ask nothing of the user.
+CORRECTIONS = {"endings_corrected"}
+
+
+class Caveat(NamedTuple):
+    """A warning. Its code is for programs, and stays the same when the wording changes."""
+
+    code: str
+    text: str
+
+
+class Warned(BaseModel):
+    """A report that carries warnings."""
+
+    warnings: list[str] = Field(default_factory=list)
+    warning_codes: list[str] = Field(default_factory=list, description="The kind of each warning, in their order.")
+
+    @property
+    def caveats(self) -> list[Caveat]:
+        """A stored report may have warnings without codes."""
+        return [Caveat(*pair) for pair in zip_longest(self.warning_codes, self.warnings, fillvalue="")]
+
+    def warn(self, *caveats: Caveat, first: bool = False) -> None:
+        at = slice(0) if first else slice(len(self.warnings), None)
+        self.warning_codes[at], self.warnings[at] = [c.code for c in caveats], [c.text for c in caveats]
 
 
 class Iteration(BaseModel):
@@ -74,7 +98,7 @@ class CrossCheck(Interval):
     agrees: bool = Field(description="Whether its distance from `policy_value` is within their joint uncertainty.")
 
 
-class Findings(BaseModel):
+class Findings(Warned):
     """A policy's value, and how far to trust it."""
 
     policy_value: Interval = Field(description="The mean value of the start states under the policy.")
@@ -85,7 +109,6 @@ class Findings(BaseModel):
         default=None, description="`policy_value` less `logged_value`, with a paired interval."
     )
     stop_reason: StopReason
-    warnings: list[str] = Field(default_factory=list)
     importance: dict[str, float] = Field(
         default_factory=dict,
         description="Each state column's share of the variation in value, largest first. The shares sum to 1, "

@@ -8,12 +8,13 @@ from dataclasses import replace
 import numpy as np
 
 from kbb.arrays import Flags, Floats, Ints
+from kbb.core.transitions import Transitions
 from kbb.data.controls import is_continuous
-from kbb.data.encoding import Encoding
 from kbb.data.roles import as_list
 from kbb.errors import InputError
-from kbb.models.lookup import RowIndex
-from kbb.models.policies import (
+from kbb.functions.encoding import Encoding
+from kbb.functions.lookup import RowIndex
+from kbb.functions.policies import (
     ActionColumn,
     Borrowed,
     Fixed,
@@ -23,11 +24,10 @@ from kbb.models.policies import (
     StateTable,
     never_logged,
 )
-from kbb.models.predictor import Predictor
-from kbb.models.sources import Records, Rows, Source, refuse_any
+from kbb.functions.predictor import Predictor
+from kbb.functions.sources import Records, Rows, Source, refuse_any
 from kbb.question import Columns, ColumnsPolicy, ConstantPolicy, ModelPolicy, Policy, TablePolicy, UniformPolicy
 from kbb.tables import label
-from kbb.transitions import Transitions
 
 MOST_ACTIONS = 1000
 MOST_PROBABILITIES = 500_000_000  # one for each action at each state

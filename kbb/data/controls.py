@@ -8,15 +8,15 @@ import numpy as np
 import pyarrow as pa
 
 from kbb.arrays import Floats
-from kbb.data.encoding import Encoding, numeric_feature
+from kbb.core.transitions import Transitions
 from kbb.data.roles import as_list
 from kbb.data.steps import Notes, Steps
 from kbb.errors import InputError
-from kbb.models.policies import Control
-from kbb.models.sources import Rows, refuse_any
+from kbb.functions.encoding import Encoding, numeric_feature
+from kbb.functions.policies import Control
+from kbb.functions.sources import Rows, refuse_any
 from kbb.question import Columns, ColumnsPolicy, ConstantPolicy, Policy
 from kbb.tables import number
-from kbb.transitions import Transitions
 
 MOST_LABELS = 20  # more different fractions than this are quantities
 
@@ -96,4 +96,4 @@ def _check_reach(logged: Floats, proposed: Floats, names: list[str], notes: Note
         if share > 0.5:
             raise InputError("action_never_logged", f"{beyond}, so the log cannot tell what it earns. Keep within it.")
         if share > 0.001:
-            notes.warnings.append(f"{beyond}. What it earns there is a guess.")
+            notes.warn("action_beyond_log", f"{beyond}. What it earns there is a guess.")

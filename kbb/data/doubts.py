@@ -9,7 +9,7 @@ from kbb.data.conventions import ATTRIBUTES, CLOCKS
 from kbb.data.roles import as_list
 from kbb.data.steps import opens_run
 from kbb.errors import InputError
-from kbb.models.sources import ranked_labels
+from kbb.functions.sources import ranked_labels
 from kbb.question import Columns
 from kbb.tables import Table, name_key
 

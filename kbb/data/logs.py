@@ -21,7 +21,7 @@ from kbb.data.steps import (
     times_of,
 )
 from kbb.errors import InputError
-from kbb.models.sources import Rows, refuse_any
+from kbb.functions.sources import Rows, refuse_any
 from kbb.question import Columns
 from kbb.tables import Table
 
@@ -152,8 +152,9 @@ def _without_padding(
         notes.leave_out(rows[late], "The row comes after the end of its episode.")
         return rows[~late], opens[~late]
     returns = rows[1:][ends[:-1] & ~opens[1:]]
-    notes.warnings.append(
-        f"{notes.name(returns)} came after a terminal row with the same {columns.episode!r}, and began a new episode."
+    notes.warn(
+        "episode_resumed",
+        f"{notes.name(returns)} came after a terminal row with the same {columns.episode!r}, and began a new episode.",
     )
     return rows, opens
 
@@ -170,9 +171,10 @@ def _check_spare_rewards(
         )
         refuse_any(over & earned, rows, "reward_after_end", problem)
     elif (opens & earned).any():
-        notes.warnings.append(
+        notes.warn(
+            "reward_before_start",
             f"{notes.name(rows.rows[opens & earned])} opened an episode with a reward. Rewards are taken to be earned "
-            "on arrival, so it is not part of the episode's value."
+            "on arrival, so it is not part of the episode's value.",
         )
 
 
@@ -185,7 +187,8 @@ def _note_gaps(table: Table, columns: Columns, rows: Ints, opens: Flags, notes: 
         return
     gaps = follows[lapses > GAP * np.quantile(lapses, 0.5, method="lower")]
     if len(gaps):
-        notes.warnings.append(
+        notes.warn(
+            "time_gaps",
             f"{notes.name(rows[gaps])} came after a gap in {columns.time!r}. Each gap is discounted as one step; "
-            "if it should count for more, add the missing rows or give `columns.duration`."
+            "if it should count for more, add the missing rows or give `columns.duration`.",
         )

@@ -22,7 +22,7 @@ from kbb.data.steps import (
     terminal_flags,
 )
 from kbb.errors import InputError
-from kbb.models.sources import Rows, refuse_any
+from kbb.functions.sources import Rows, refuse_any
 from kbb.question import Columns
 from kbb.tables import Table
 
@@ -131,9 +131,10 @@ def _without_next_state(pairs: Pairs, rows: Ints, notes: Notes) -> Flags:
 
 def _note_returns(rows: Ints, columns: Columns, notes: Notes) -> None:
     if len(rows):
-        notes.warnings.append(
+        notes.warn(
+            "episode_resumed",
             f"{notes.name(rows)} came after a terminal row with the same {columns.episode!r}. Such rows are used, but "
-            "only the first row of each episode counts as a first state. If rows are shuffled, set `columns.time`."
+            "only the first row of each episode counts as a first state. If rows are shuffled, set `columns.time`.",
         )
 
 

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from kbb.arrays import Flags, Floats, Ints
+from kbb.core.transitions import Transitions
 from kbb.data.actions import logged_actions, permissions_for, propensities, rule_for, usable_actions, with_target
 from kbb.data.controls import control_for, is_continuous, with_controls
 from kbb.data.doubts import refuse_attributes
-from kbb.data.encoding import Encoding, fit_features
 from kbb.data.logs import log_steps, terminal_row_of
 from kbb.data.pairs import pair_steps
 from kbb.data.resolution import resolve
@@ -20,15 +19,13 @@ from kbb.data.states import ending_labels, evident_endings, with_label_state
 from kbb.data.steps import Notes, Steps, flags_of, terminal_flags
 from kbb.data.usage import Usage
 from kbb.errors import InputError
-from kbb.models.policies import Control, Permissions, Rule
-from kbb.models.predictor import Predictor
-from kbb.models.sources import Rows, refuse_any
+from kbb.functions.encoding import Encoding, fit_features
+from kbb.functions.policies import Control, Permissions, Rule
+from kbb.functions.predictor import Predictor
+from kbb.functions.sources import Rows, refuse_any
 from kbb.question import Columns, ColumnsPolicy, ModelPolicy, Question
+from kbb.report import Caveat
 from kbb.tables import Table
-from kbb.transitions import Transitions
-
-if TYPE_CHECKING:
-    from kbb.models.model import Model
 
 LARGEST = 1e30  # sums of squares of returns must stay finite
 
@@ -46,7 +43,7 @@ class Prepared:
     taken: tuple[list[str], Ints] | None = None  # for the logged policy: the actions' labels, and each step's code
 
 
-def prepare(table: Table, question: Question, policy_model: Model | None = None) -> Prepared:
+def prepare(table: Table, question: Question, policy_model: Predictor | None = None) -> Prepared:
     """Every row becomes part of a transition, or is refused, or is listed in the usage with the reason."""
     given, question = question.columns, resolve(table.info, question)
     refuse_attributes(table, given, question.columns, question.gamma)
@@ -76,7 +73,8 @@ def prepare(table: Table, question: Question, policy_model: Model | None = None)
         prepared = replace(prepared, taken=usable_actions(steps.leaving, columns, weight > 0))
     labelled = [*(columns.categorical or []), *(as_list(columns.action) if prepared.encoding.actions else [])]
     slips = [warning for name in labelled if (warning := table.info.column(name).warning)]
-    usage.unused, usage.warnings = notes.unused, notes.warnings + slips
+    usage.unused = notes.unused
+    usage.warn(*notes.caveats, *(Caveat("mixed_cells", text) for text in slips))
     prepared = replace(prepared, endings=ending_labels(table, steps, columns, features[0]))
     return prepared if weight.all() else _only(prepared, weight > 0)
 
@@ -90,7 +88,7 @@ def _steps(table: Table, columns: Columns, policy_columns: list[str]) -> tuple[S
     return log_steps(table, columns, notes), columns, notes
 
 
-def _earlier_predictor(question: Question, policy_model: Model | None) -> Predictor | None:
+def _earlier_predictor(question: Question, policy_model: Predictor | None) -> Predictor | None:
     if not isinstance(question.policy, ModelPolicy):
         return None
     if policy_model is None:
@@ -101,7 +99,7 @@ def _earlier_predictor(question: Question, policy_model: Model | None) -> Predic
             f"Model {question.policy.model!r} has no values of labelled actions to be greedy in. "
             "Use one that was fitted with `columns.action` set to a column that labels every step.",
         )
-    return policy_model.predictor
+    return policy_model
 
 
 def _policy_columns(question: Question, earlier: Predictor | None) -> list[str]:
@@ -124,9 +122,10 @@ def _check_steps(steps: Steps, columns: Columns, notes: Notes) -> None:
         )
     truncated = flags_of(notes.table, columns.truncated)
     if truncated.any() and terminal_flags(notes.table, columns)[truncated].all():
-        notes.warnings.append(
+        notes.warn(
+            "truncated_is_terminal",
             f"Every row that is {columns.truncated!r} is also {columns.terminal!r}, and so counts as an ending. "
-            f"If those episodes were only cut off, make {columns.terminal!r} false there."
+            f"If those episodes were only cut off, make {columns.terminal!r} false there.",
         )
 
 

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow.compute as pc
 
 from kbb.data.conventions import ENDINGS
-from kbb.data.encoding import Feature, numeric_feature, standardise
 from kbb.data.steps import Steps, terminal_flags
 from kbb.errors import InputError
+from kbb.functions.encoding import Feature, numeric_feature, standardise
 from kbb.question import Columns
 from kbb.tables import Table, label, name_key, number
 

@@ -11,8 +11,9 @@ from kbb.arrays import Flags, Floats, Ints
 from kbb.data.conventions import DONE_NAMES
 from kbb.data.usage import UnusedRows
 from kbb.errors import InputError
-from kbb.models.sources import Rows, ranked_labels, refuse_any
+from kbb.functions.sources import Rows, ranked_labels, refuse_any
 from kbb.question import Columns
+from kbb.report import Caveat
 from kbb.tables import Table, label, name_key
 
 EXAMPLES = 5
@@ -24,13 +25,16 @@ class Notes:
 
     table: Table
     unused: list[UnusedRows] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    caveats: list[Caveat] = field(default_factory=list)
+
+    def warn(self, code: str, text: str) -> None:
+        self.caveats.append(Caveat(code, text))
 
     def leave_out(self, rows: Ints, reason: str) -> None:
         if len(rows):
             examples = [self.table.row_name(int(row)) for row in np.sort(rows)[:EXAMPLES]]
             self.unused.append(UnusedRows(reason=reason, count=len(rows), examples=examples))
-            self.warnings.append(f"{self.name(rows)} gave no transition. {reason}")
+            self.warn("unused_rows", f"{self.name(rows)} gave no transition. {reason}")
 
     def name(self, rows: Ints) -> str:
         first = self.table.row_name(int(rows.min()))

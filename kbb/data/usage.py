@@ -6,6 +6,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from kbb.report import Warned
+
 
 class UnusedRows(BaseModel):
     """Rows that gave no transition, for one reason."""
@@ -15,7 +17,7 @@ class UnusedRows(BaseModel):
     examples: list[str] = Field(description="The first few of them.")
 
 
-class Usage(BaseModel):
+class Usage(Warned):
     """What a question takes from a table."""
 
     layout: Literal["log", "pairs"] = Field(description="Whether the next state is the next row, or in the same row.")
@@ -25,4 +27,3 @@ class Usage(BaseModel):
     terminals: int = Field(description="Transitions that end an episode.")
     cut_offs: int = Field(description="Episodes whose record stops before they end.")
     unused: list[UnusedRows] = Field(default_factory=list)
-    warnings: list[str] = Field(default_factory=list)

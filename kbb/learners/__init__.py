@@ -1,1 +1,1 @@
-"""The function classes that a basis is built from, each stored as plain arrays."""
+"""Fitting the function classes that a basis is built from."""

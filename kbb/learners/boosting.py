@@ -10,8 +10,8 @@ import orjson
 import xgboost
 
 from kbb.arrays import Flags, Floats, Ints
-from kbb.learners.trees import LEAVES, Trees, with_action
-from kbb.transitions import Transitions
+from kbb.core.transitions import Transitions
+from kbb.functions.trees import LEAVES, Trees, with_action
 
 BINNED_ROWS = 5000
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from kbb.arrays import Floats, Ints
+from kbb.functions.smooth import QUADRATIC, Smooth
+from kbb.functions.trees import LEAVES
 from kbb.learners.boosting import Booster, Shape
-from kbb.learners.smooth import QUADRATIC, Smooth
-from kbb.learners.trees import LEAVES
 
 POWER = 0.35  # 0.5 would make the function equally steep in every direction, and trust a rough fit too far
 STEP = 0.15  # standard deviations, so that slopes are those of the trend rather than of the wiggles

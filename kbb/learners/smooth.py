@@ -1,72 +1,42 @@
-"""Smooth features of a state: a constant, linear terms, ramps, quadratics and a cubic kernel.
-
-Ramps let each column have a shape of its own. The quadratics and the kernel hold the interactions, and live in a
-learned metric. The kernel |z - c|^3 is the limit of Matérn 3/2 for long length scales, so it has none to tune.
-"""
+"""Building smooth features for a log."""
 
 from __future__ import annotations
-
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.linalg import null_space
 
 from kbb.arrays import Floats, Ints
-from kbb.learners.inputs import Inputs
-from kbb.parts import part
+from kbb.functions.inputs import Inputs
+from kbb.functions.smooth import Smooth
 
 RAMPS = 8  # for each column, between its quantiles
-QUADRATIC = 6  # leading directions of the metric
 CANDIDATES = 4000  # states among which centres are chosen
+MOST_LEVELS = 32  # of one category that get an input each
+RAREST_LEVEL = 0.002
+MARGIN = 0.25  # of a column's range: how far beyond the data values are extrapolated
 
-# Features in one block share a ridge. From `FIRST_OWN` on, each leading column has a linear block and one of ramps.
-CONSTANT, KERNEL, QUADRATICS, MINOR_COLUMNS, FIRST_OWN = range(5)
 
-
-@part("smooth")
-@dataclass(frozen=True)
-class Smooth:
-    inputs: Inputs
-    ramped: Ints  # (r,) inputs
-    foot: Floats  # (r,) where each ramp leaves 0
-    slope: Floats  # (r,)
-    metric: Floats  # (inputs, e) to the space of the centres, by falling importance
-    centres: Floats  # (c, e)
-
-    def __call__(self, states: Floats, dtype: type = np.float64) -> Floats:
-        """(k, features)."""
-        return self.of_inputs(self.inputs(states).astype(dtype, copy=False))
-
-    def of_inputs(self, u: Floats) -> Floats:
-        z = u @ self.metric
-        ramps = np.minimum(np.maximum((u[:, self.ramped] - self.foot) * self.slope, 0), 1)
-        products = z[:, self._pairs[0]] * z[:, self._pairs[1]]
-        return np.concatenate([np.ones((len(u), 1), u.dtype), u, ramps, products, self.kernel(z)], axis=1)
-
-    def kernel(self, z: Floats) -> Floats:
-        """(k, c) cubed distances to the centres, by way of one matrix product."""
-        lifted = np.concatenate([z, (z * z).sum(1, keepdims=True), np.ones((len(z), 1), z.dtype)], axis=1)
-        squares = lifted @ self._lifted_centres.astype(z.dtype, copy=False)
-        np.abs(squares, out=squares)
-        squares *= np.sqrt(squares)
-        return squares
-
-    def blocks(self, leading: Ints) -> Ints:
-        """(features,) the block of each feature, given the columns that have blocks of their own."""
-        own = {column: FIRST_OWN + 2 * rank for rank, column in enumerate(leading)}
-        linear = np.array([own.get(column, MINOR_COLUMNS) for column in self.inputs.columns], int)
-        rest = np.repeat([QUADRATICS, KERNEL], [len(self._pairs[0]), len(self.centres)])
-        return np.concatenate([[CONSTANT], linear, linear[self.ramped] + 1, rest])
-
-    @cached_property
-    def _pairs(self) -> tuple[Ints, ...]:
-        return np.triu_indices(min(QUADRATIC, self.metric.shape[1]))
-
-    @cached_property
-    def _lifted_centres(self) -> Floats:
-        centres = self.centres.astype(float)
-        return np.vstack([-2 * centres.T, np.ones(len(centres)), (centres**2).sum(1)])
+def choose_inputs(states: Floats, levels: Ints, columns: Ints, limits: Floats) -> Inputs:
+    """Inputs for those of `columns` that vary in `states`. None is extrapolated beyond its `limits`, (2, d)."""
+    numeric, moments, flagged, level = [], [], [], []
+    for column in columns:
+        values = states[:, column]
+        if levels[column]:
+            counts = np.bincount(values.astype(int))
+            common = np.argsort(-counts, kind="stable")[:MOST_LEVELS]
+            codes = list(common[(counts[common] > RAREST_LEVEL * len(values)) & (counts[common] < len(values))])
+        else:
+            known = values[~np.isnan(values)].astype(float)
+            codes = [np.nan] if 0 < len(known) < len(values) else []
+            if len(known) and np.ptp(known) > 0:
+                numeric.append(column)
+                moments.append((known.mean(), known.std(), known.min(), known.max()))
+        flagged += [column] * len(codes)
+        level += codes
+    centre, scale, least, most = np.array(moments, np.float32).reshape(-1, 4).T
+    margin = MARGIN * (most - least)
+    low, high = (np.clip([least - margin, most + margin], *limits[:, numeric]) - centre) / scale
+    return Inputs(np.array(numeric, int), centre, scale, low, high, np.array(flagged, int), np.array(level, np.float32))
 
 
 def make_smooth(inputs: Inputs, u: Floats, columns: Ints, metric: Floats, centres: Floats) -> Smooth:

@@ -1,6 +1,6 @@
 """MDP specs: building them, solving them exactly, and sampling them.
 
-The names below load on first use. The solvers for datasets import `kbb.mdp.chain`, and `solve` imports them.
+The names below load on first use. The solvers for datasets import `kbb.core.chain`, and `solve` imports them.
 """
 
 from importlib import import_module

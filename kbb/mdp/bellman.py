@@ -12,8 +12,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from kbb.arrays import Flags, Floats, Ints
-from kbb.mdp.graph import LEAK, row_sums, steps_to
-from kbb.mdp.linear import EPSILON
+from kbb.core.graph import LEAK, row_sums, steps_to
+from kbb.core.linear import EPSILON
 
 
 def net(total: Floats, gross: Floats) -> Floats:

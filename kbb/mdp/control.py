@@ -13,10 +13,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from kbb.arrays import Flags, Floats, Ints
+from kbb.core.chain import evaluate_chain, rounding_share
+from kbb.core.linear import SMALL, largest
 from kbb.mdp.bellman import Bellman
-from kbb.mdp.chain import evaluate_chain, rounding_share
 from kbb.mdp.endings import circling, finite_policy, without_idle_cycles
-from kbb.mdp.linear import SMALL, largest
 from kbb.mdp.sweeps import BLOCKS, OutwardSweeps, PolicySweeps
 
 # Sweeps stop once they have cut the residual to the share of states that last switched, kept within these bounds.

@@ -7,9 +7,9 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from kbb.arrays import Flags, Floats, Ints
+from kbb.core.chain import EndlessReward
+from kbb.core.graph import entry_rows, recurrent
 from kbb.mdp.bellman import Bellman
-from kbb.mdp.chain import EndlessReward
-from kbb.mdp.graph import entry_rows, recurrent
 
 
 def circling(problem: Bellman, candidates: Flags) -> Flags:

@@ -10,11 +10,11 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
+from kbb.core.results import Result
 from kbb.mdp.task import Solution, Task, V, relative_error
 from kbb.mdp.trail import Measure, OnIteration, Trail
 from kbb.options import ExactOptions
 from kbb.report import Findings, Interval, StopReason
-from kbb.result import Result
 
 DEFAULT = ExactOptions.model_validate({})
 VI_SPACING = 0.01

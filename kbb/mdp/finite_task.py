@@ -9,20 +9,20 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from kbb.arrays import Floats, Ints
-from kbb.data.encoding import Encoding
+from kbb.core.chain import evaluate_chain, rounding_share
+from kbb.core.linear import largest
+from kbb.core.results import Result, ValueFunction
+from kbb.core.transitions import Transitions
+from kbb.functions.encoding import Encoding
+from kbb.functions.policies import StateTable
+from kbb.functions.predictor import expected
+from kbb.functions.specs import StateActions, StateValues
 from kbb.mdp.bellman import Bellman
-from kbb.mdp.chain import evaluate_chain, rounding_share
 from kbb.mdp.control import Optimum, optimise
 from kbb.mdp.endings import finite_policy, refuse_endless, refuse_free_rewards
 from kbb.mdp.finite import FiniteMdp, choose
-from kbb.mdp.linear import largest
-from kbb.mdp.parts import StateActions, StateValues
 from kbb.mdp.task import Solution
 from kbb.mdp.trail import Trail
-from kbb.models.policies import StateTable
-from kbb.models.predictor import expected
-from kbb.result import Result, ValueFunction
-from kbb.transitions import Transitions
 
 
 @dataclass(eq=False)

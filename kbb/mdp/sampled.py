@@ -6,16 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from kbb.core.results import Log, Result
+from kbb.estimators import textbook
+from kbb.functions.textbook import Combination
 from kbb.mdp.exact import DEFAULT
 from kbb.mdp.task import Task, V, relative_error
 from kbb.mdp.trail import OnIteration
 from kbb.options import FviOptions, KbbOptions, SampledOptions
 from kbb.question import OptimalPolicy, Question
 from kbb.report import Findings, Interval
-from kbb.result import Log, Result
-from kbb.solvers import textbook
-from kbb.solvers.textbook_values import Combination
-from kbb.study import study
+from kbb.trust.study import study
 
 NOTABLE_ERROR = 0.05
 

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from kbb.core.chain import EndlessReward
+from kbb.core.graph import LEAK
 from kbb.errors import InputError, LimitError
 from kbb.mdp.base import Mdp
-from kbb.mdp.chain import EndlessReward
 from kbb.mdp.exact import exact, value_iteration
 from kbb.mdp.finite import FiniteMdp
 from kbb.mdp.finite_task import FiniteTask
-from kbb.mdp.graph import LEAK
 from kbb.mdp.policy import check_kind, policy_table
 from kbb.mdp.system import QuadraticSystem
 from kbb.mdp.system_task import SystemTask

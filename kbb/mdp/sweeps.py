@@ -11,8 +11,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from kbb.arrays import Floats, Ints
+from kbb.core.linear import largest
 from kbb.mdp.bellman import Bellman
-from kbb.mdp.linear import largest
 
 CHECKS = 8  # of whether the values have settled
 SWEEPS = 3  # before each check

@@ -15,8 +15,8 @@ import numpy as np
 from scipy.linalg import solve_discrete_lyapunov
 
 from kbb.arrays import Floats
+from kbb.functions.specs import QuadraticValue, bend, quadratic
 from kbb.mdp.base import Mdp
-from kbb.mdp.parts import QuadraticValue, bend, quadratic
 
 FORGOTTEN = 1e-2  # burn-in lasts until this share of the first state's shape is left
 LONGEST_BURN_IN = 200

@@ -8,14 +8,14 @@ from functools import cached_property
 import numpy as np
 
 from kbb.arrays import Floats
-from kbb.data.encoding import Encoding, numeric_feature, standardise
-from kbb.mdp.linear import EPSILON
-from kbb.mdp.parts import QuadraticValue
+from kbb.core.linear import EPSILON
+from kbb.core.results import Result, ValueFunction
+from kbb.core.transitions import Transitions
+from kbb.functions.encoding import Encoding, numeric_feature, standardise
+from kbb.functions.specs import QuadraticValue
 from kbb.mdp.system import QuadraticSystem
 from kbb.mdp.task import Solution
 from kbb.mdp.trail import Trail
-from kbb.result import Result, ValueFunction
-from kbb.transitions import Transitions
 
 PROBE_STATES = 10_000
 

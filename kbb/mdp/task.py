@@ -8,11 +8,11 @@ from typing import Generic, Protocol, TypeVar
 import numpy as np
 
 from kbb.arrays import Floats
-from kbb.data.encoding import Encoding
+from kbb.core.results import Result, ValueFunction
+from kbb.core.transitions import Transitions
+from kbb.functions.encoding import Encoding
+from kbb.functions.policies import Rule
 from kbb.mdp.trail import Trail
-from kbb.models.policies import Rule
-from kbb.result import Result, ValueFunction
-from kbb.transitions import Transitions
 
 V = TypeVar("V")
 

@@ -10,29 +10,20 @@ import dataclasses
 import importlib
 import io
 import json
+import pkgutil
 import zipfile
 from typing import Any
 
 import numpy as np
 
+from kbb import functions
 from kbb.errors import InputError
-from kbb.parts import PARTS
+from kbb.functions.parts import PARTS
 
 FORMAT = "kbb-model"
 VERSION = 1
 MANIFEST = "model.json"
 DTYPES = {"|b1", "|i1", "|u1", "<i2", "<u2", "<i4", "<u4", "<i8", "<u8", "<f4", "<f8"}
-
-# Importing these registers every part.
-PART_MODULES = [
-    "kbb.data.encoding",
-    "kbb.mdp.parts",
-    "kbb.solvers.textbook_values",
-    "kbb.models.advantage",
-    "kbb.models.predictor",
-    "kbb.solvers.choosers",
-    "kbb.solvers.finite.values",
-]
 
 
 def not_a_model(reason: object) -> InputError:
@@ -62,8 +53,8 @@ def unpack(data: bytes) -> dict[str, Any]:
             "newer_model",
             f"The model is in format version {version}, and this kbb reads up to version {VERSION}. Upgrade kbb.",
         )
-    for module in PART_MODULES:
-        importlib.import_module(module)
+    for module in pkgutil.iter_modules(functions.__path__):  # importing a module registers its parts
+        importlib.import_module(f"{functions.__name__}.{module.name}")
     return {name: _build(node, members) for name, node in manifest.items()}
 
 

@@ -11,21 +11,21 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from kbb.arrays import Floats
-from kbb.data.encoding import Encoding, Feature
+from kbb.core.results import Result
 from kbb.data.usage import Usage
 from kbb.errors import InputError
+from kbb.functions.advantage import Advantage
+from kbb.functions.encoding import Encoding, Feature
+from kbb.functions.policies import Control, Learned, Rule
+from kbb.functions.predictor import Prediction, Predictor
+from kbb.functions.sources import Records, Rows, Source
+from kbb.functions.support import Support
 from kbb.models import artifact
-from kbb.models.advantage import Advantage
-from kbb.models.policies import Control, Learned, Rule
-from kbb.models.predictor import Prediction, Predictor
 from kbb.models.profiles import Profile, profile_of
-from kbb.models.sources import Records, Rows, Source
 from kbb.models.summary import ModelSummary, StateColumn
-from kbb.models.support import Support
 from kbb.models.trial import made_up_states, try_out
 from kbb.question import Question
 from kbb.report import Findings, Interval, Iteration
-from kbb.result import Result
 from kbb.tables import Table, read
 
 if TYPE_CHECKING:
@@ -66,8 +66,7 @@ class Model:
         profiles = [profile_of(feature, states[:, j], values) for j, feature in enumerate(encoding.features)]
         state = [feature.name for feature in encoding.features]
         summary = ModelSummary(
-            **findings.model_dump(exclude={"warnings"}),
-            warnings=(usage.warnings if usage else []) + findings.warnings,
+            **findings.model_dump(),
             gamma=question.gamma,
             method=question.method,
             question=question,
@@ -78,6 +77,7 @@ class Model:
             policy_columns=[name for name in (policy.inputs if policy else []) if name not in state],
             actions=encoding.actions,
         )
+        summary.warn(*(usage.caveats if usage else []), first=True)
         return cls(summary, result.history, profiles, predictor)
 
     def __repr__(self) -> str:
@@ -133,7 +133,7 @@ class Model:
 
     def plot(self, column: str | None = None) -> Figure:
         """A matplotlib figure of the convergence log, or of value against a state column."""
-        from kbb import plots
+        from kbb.models import plots
 
         if column is None:
             return plots.convergence_figure({self.summary.method: self.history})

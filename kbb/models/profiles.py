@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from kbb.arrays import Floats
-from kbb.data.encoding import Feature
+from kbb.functions.encoding import Feature
 
 POINTS = 20
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 from kbb.data.usage import Usage
 from kbb.options import Method
 from kbb.question import Question
-from kbb.report import ENDINGS_CORRECTED, Findings, Interval
+from kbb.report import CORRECTIONS, Findings, Interval
 
 
 class StateColumn(BaseModel):
@@ -39,7 +39,7 @@ class ModelSummary(Findings):
     @property
     def concerns(self) -> list[str]:
         """The warnings that are a reason for care."""
-        return [text for text in self.warnings if not text.endswith(ENDINGS_CORRECTED)]
+        return [text for code, text in self.caveats if code not in CORRECTIONS]
 
     def __str__(self) -> str:
         policy = self.question.policy.kind if self.question.policy else "given"

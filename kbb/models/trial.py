@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from kbb.data.encoding import Encoding
-from kbb.models.policies import ActionColumn, Borrowed, PolicyError, ProbabilityColumns
-from kbb.models.predictor import EXTRAS, Predictor
-from kbb.models.sources import Records
+from kbb.functions.encoding import Encoding
+from kbb.functions.policies import ActionColumn, Borrowed, PolicyError, ProbabilityColumns
+from kbb.functions.predictor import EXTRAS, Predictor
+from kbb.functions.sources import Records
 
 TRIAL_STATES = 8
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from kbb.core.results import Result
+from kbb.core.transitions import Transitions
 from kbb.errors import InputError
-from kbb.result import Result
-from kbb.transitions import Transitions
 
 # Overshoots, as shares of the range of possible values: of the policy's value, and of the worst states' values.
 MILD = (0.001, 0.05)

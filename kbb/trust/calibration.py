@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from kbb.arrays import Floats, Ints
+from kbb.core.results import Result
+from kbb.core.traces import sum_ahead, sum_behind
+from kbb.core.transitions import Transitions
 from kbb.report import Calibration, CalibrationBin
-from kbb.result import Result
-from kbb.transitions import Transitions
-from kbb.trust.paths import sum_ahead, sum_behind
 
 MOST_BINS = 10
 ROWS_PER_BIN = 30

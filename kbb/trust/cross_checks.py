@@ -10,11 +10,11 @@ from __future__ import annotations
 import numpy as np
 
 from kbb.arrays import Floats, Ints
+from kbb.core.results import Result
+from kbb.core.traces import sum_behind
+from kbb.core.transitions import Transitions
 from kbb.report import CrossCheck
-from kbb.result import Result
-from kbb.transitions import Transitions
 from kbb.trust.intervals import Estimate
-from kbb.trust.paths import sum_behind
 
 ENOUGH_EPISODES = 10  # effective ones, to take another step
 LEEWAY = 1.25  # on the joint 95% margin, since two checks get two chances to raise a false alarm

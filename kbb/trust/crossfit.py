@@ -10,8 +10,8 @@ from __future__ import annotations
 
 from typing import Protocol
 
-from kbb.result import Log, Result
-from kbb.transitions import Transitions
+from kbb.core.results import Log, Result
+from kbb.core.transitions import Transitions
 from kbb.trust.intervals import Estimate, policy_estimate
 
 FEWEST_ROWS = 100

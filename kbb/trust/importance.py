@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from kbb.result import Result
-from kbb.transitions import Transitions
+from kbb.core.results import Result
+from kbb.core.transitions import Transitions
 
 EVALUATIONS = 3000
 FEWEST_STATES = 4

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import stdtrit
 
 from kbb.arrays import Floats, Ints
+from kbb.core.results import Result
+from kbb.core.transitions import Transitions
 from kbb.report import Interval
-from kbb.result import Result
-from kbb.transitions import Transitions
 
 Z = 1.959964
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from kbb.core.results import Result
 from kbb.report import Overlap
-from kbb.result import Result
 
 FEW_ROWS = 30
 MUCH_UNCOVERED = 0.1

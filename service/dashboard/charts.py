@@ -1,6 +1,6 @@
 """Charts laid out in percentages, which the template draws as inline SVG.
 
-Unlike the figures of `kbb.plots`, they keep their text legible at any width, follow the page's colours, and cost
+Unlike the figures of `kbb.models.plots`, they keep their text legible at any width, follow the page's colours, and cost
 nothing to redraw while a job runs.
 """
 
@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 
 from matplotlib.ticker import MaxNLocator
 
+from kbb.models.plots import MEASURES, Histories
 from kbb.models.profiles import Profile
-from kbb.plots import MEASURES, Histories
 from kbb.report import Calibration
 
 MOST_POINTS = 400

@@ -9,7 +9,7 @@ from fastapi import Depends, Header, Query, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
-from kbb import plots
+from kbb.models import plots
 from kbb.report import Iteration
 from service.bodies import api_router
 from service.context import Context

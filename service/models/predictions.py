@@ -13,8 +13,8 @@ from pydantic import BaseModel, ConfigDict, Field, InstanceOf, ValidationError, 
 
 import kbb
 from kbb.errors import LimitError
+from kbb.functions.predictor import Prediction
 from kbb.models.model import Model
-from kbb.models.predictor import Prediction
 from kbb.tables import read
 from service.bodies import parse_json, skeleton
 from service.problems import invalid

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from kbb.errors import InputError
-from kbb.models.sources import Records, Rows
+from kbb.functions.sources import Records, Rows
 from kbb.tables import read
 from tests.data.helpers import prepared
 

@@ -52,10 +52,11 @@ def test_loading_and_predicting_need_no_solver(lifetime_value, tmp_path):
     assert subprocess.check_output([sys.executable, "-c", program, tmp_path / "value.kbb"], text=True) == "set()\n"
 
 
-def test_every_part_is_registered_by_the_listed_modules():
+def test_loading_a_model_registers_every_part(lifetime_value, tmp_path):
+    lifetime_value.save(tmp_path / "value.kbb")
     files = [path for path in Path(kbb.__file__).parent.rglob("*.py") if "\n@part(" in path.read_text()]
-    program = f"import kbb.parts, {', '.join(artifact.PART_MODULES)}; print(len(kbb.parts.PARTS))"
-    registered = int(subprocess.check_output([sys.executable, "-c", program]))
+    program = "import sys, kbb; kbb.load(sys.argv[1]); print(len(kbb.functions.parts.PARTS))"
+    registered = int(subprocess.check_output([sys.executable, "-c", program, tmp_path / "value.kbb"]))
     assert registered == sum(path.read_text().count("\n@part(") for path in files)
 
 

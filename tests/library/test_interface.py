@@ -7,7 +7,7 @@ import pyarrow.csv
 import pytest
 
 import kbb
-from kbb.plots import convergence_svg
+from kbb.models.plots import convergence_svg
 from tests.library.conftest import SUBSCRIBERS
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import kbb
-from kbb.models.support import fit_support
+from kbb.functions.support import fit_support
 from tests.data.helpers import columns_of
 
 

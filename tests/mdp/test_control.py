@@ -7,8 +7,8 @@ from scipy.optimize import linprog
 from scipy.sparse import csr_array, diags_array, eye_array, vstack
 
 from benchmarks.exact import slippery_grid
+from kbb.core.chain import EndlessReward
 from kbb.mdp.bellman import Bellman
-from kbb.mdp.chain import EndlessReward
 from kbb.mdp.control import optimise
 from tests.mdp.test_chain import random_chain
 

@@ -4,7 +4,7 @@ import pytest
 import kbb
 from kbb import mdp
 from kbb.errors import InputError
-from kbb.mdp.parts import bend
+from kbb.functions.specs import bend
 from tests.mdp.helpers import solve, values
 
 SYSTEMS = ["lqr", "nonlinear", "arch"]

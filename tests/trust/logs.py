@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kbb.core.results import Log
+from kbb.core.transitions import Transitions
 from kbb.options import OPTIONS
-from kbb.result import Log
-from kbb.study import study
-from kbb.transitions import Transitions
+from kbb.trust.study import study
 
 END = -1
 

@@ -3,11 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from kbb.core.results import Result
+from kbb.core.traces import sum_ahead, sum_behind
 from kbb.errors import InputError
-from kbb.result import Result
-from kbb.solvers import fitted
+from kbb.estimators import fitted
 from kbb.trust.intervals import Estimate
-from kbb.trust.paths import sum_ahead, sum_behind
 from tests.trust.logs import END, World, at, holds, random_world, run, transitions
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from kbb.errors import InputError
-from kbb.solvers.finite import noise as finite_noise
-from kbb.solvers.finite.states import is_finite
+from kbb.estimators.finite import noise as finite_noise
+from kbb.estimators.finite.states import is_finite
 from tests.trust.logs import END, at, chain_walk, holds, random_world, run, transitions
 
 

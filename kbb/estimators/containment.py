@@ -1,0 +1,54 @@
+"""The cure for a fit that leaves what the rewards allow.
+
+Off-policy, LSTD can feed a value back into itself with a gain above 1, and then solves for nonsense. A penalty on
+each value's excess over the bounds stops that growth at the bound. It is found by small implicit steps from the
+level of the logged rewards, since starting from the diverged solution could settle on the wrong bound.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from kbb.arrays import Floats, Ints
+from kbb.estimators.design import Stored
+from kbb.estimators.lstd import Fit
+from kbb.estimators.sample import FOLDS
+from kbb.estimators.system import System
+from kbb.trust.bounds import possible_values
+
+TOLERATED = 0.01  # mean excess, as a share of the range of possible values
+PENALTY = 0.3  # beside a weight of 1 on each TD error
+STEPS = 80
+ROWS = 6000
+
+
+def contained(fit: Fit) -> Fit:
+    """`fit` itself, unless its values stray beyond the bounds."""
+    data = fit.sample.data
+    low, high, scale = possible_values(data)
+    rows = np.arange(0, len(data), 1 + len(data) // ROWS)
+    values = data.expect(fit.q)[data.after[rows]]
+    if np.mean(np.abs(values - values.clip(low, high))) <= TOLERATED * scale:
+        return fit
+
+    stored, (states,) = fit.design.covering(data.after[rows])
+    phi = _under_policy(stored, states, fit.sample.policy(data.after[rows]))
+    weight = PENALTY * np.sum(fit.sample.weight) / len(rows)
+    a, b = fit.system.whole
+    step = fit.solver(a + weight * (phi.T @ phi))
+    values = np.full(len(rows), np.clip(data.reward.mean() / max(1 - data.discount.mean(), 1e-9), low, high))
+    for _ in range(STEPS):
+        values = phi @ step(b + weight * (values.clip(low, high).astype(np.float32) @ phi)).astype(np.float32)
+    pinned = (values < low) | (values > high)
+    phi, bounds = phi[pinned], values[pinned].clip(low, high)
+    a, b = weight / FOLDS * (phi.T @ phi), weight / FOLDS * (bounds @ phi)
+    return replace(fit, system=System(fit.system.a + a, fit.system.b + b))
+
+
+def _under_policy(stored: Stored, states: Ints, policy: Floats) -> Floats:
+    """(k, size) float32, whose product with theta is V."""
+    copies = (policy @ stored.basis.contrasts).astype(np.float32)
+    smooth = (copies[:, :, None] * stored.smooth[states, None]).reshape(len(states), -1)
+    return np.hstack([smooth, np.einsum("ka,kat->kt", policy, stored.learned[states])], dtype=np.float32)

@@ -1,0 +1,139 @@
+"""A basis at the data's states: stored, or for data too large for that, evaluated a chunk at a time."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from kbb.arrays import Floats, Ints
+from kbb.estimators.basis import Basis
+from kbb.functions.values import Learned
+from kbb.threads import CHUNK, chunks, in_parallel
+
+LARGE_CHUNK = 8 * CHUNK
+SHARES = 8  # of a streamed sum, for as many threads
+
+
+@dataclass(frozen=True)
+class Design(ABC):
+    basis: Basis
+
+    @abstractmethod
+    def q(self, theta: Floats) -> Floats:
+        """(m, n_actions, c) from coefficients (size, c)."""
+
+    @abstractmethod
+    def sums(self, states: Ints, actions: Ints, amounts: Floats, bins: Ints, n_bins: int) -> Floats:
+        """(size, n_bins) the sums of `amounts` times the basis at those states and actions, by bin."""
+
+    @abstractmethod
+    def covering(self, *states: Ints) -> tuple[Stored, list[Ints]]:
+        """A stored design that holds those states, and their places in it."""
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """The number of states."""
+
+    def _laid_out(self, smooth: Floats, learned: Floats) -> Floats:
+        """Sums from `_binned` in the order of the coefficients."""
+        return self.basis.from_actions(np.hstack([smooth.reshape(len(learned), -1), learned], dtype=float).T)
+
+    def mixed_sums(self, states: Ints, amounts: Floats, bins: Ints, n_bins: int) -> Floats:
+        """As `sums`, with an amount for every action, (len(states), n_actions)."""
+        rows, actions = np.nonzero(amounts)
+        return self.sums(states[rows], actions, amounts[rows, actions], bins[rows], n_bins)
+
+    @cached_property
+    def squares(self) -> Floats:
+        """(size,) about each feature's mean square."""
+        stored, (some,) = self.covering(np.arange(0, self.size, max(1, self.size // 2000)))
+        smooth = np.mean(stored.smooth[some] ** 2, axis=0, dtype=float)
+        learned = np.mean(stored.learned[some] ** 2, axis=(0, 1), dtype=float)
+        return np.append(np.tile(smooth, self.basis.n_actions), learned) + 1e-12
+
+
+@dataclass(frozen=True)
+class Stored(Design):
+    smooth: Floats  # (m, p) float32
+    learned: Floats  # (m, n_actions, t) float32
+
+    @property
+    def size(self) -> int:
+        return len(self.smooth)
+
+    def q(self, theta: Floats) -> Floats:
+        weights = self.basis.by_action(theta).astype(np.float32).reshape(self.smooth.shape[1], -1)
+        parts = in_parallel(lambda rows: self.smooth[rows] @ weights, chunks(self.size, LARGE_CHUNK))
+        values = np.concatenate(parts, dtype=float).reshape(self.size, self.basis.n_actions, -1)
+        if self.basis.learned:
+            values += np.tensordot(self.learned, theta[self.basis.smooth_size :].astype(np.float32), 1)
+        return values
+
+    def sums(self, states: Ints, actions: Ints, amounts: Floats, bins: Ints, n_bins: int) -> Floats:
+        smooth, learned = _binned(self.smooth, self.learned, states, actions, amounts, bins, n_bins)
+        return self._laid_out(smooth, learned)
+
+    def covering(self, *states: Ints) -> tuple[Stored, list[Ints]]:
+        return self, list(states)
+
+    def grown(self, function: Learned, values: Floats, held: int) -> Stored:
+        """With one more learned function, whose values are (m, n_actions, 1)."""
+        basis = replace(self.basis, learned=[*self.basis.learned, function], held=[*self.basis.held, held])
+        return Stored(basis, self.smooth, np.concatenate([self.learned, values], axis=2, dtype=np.float32))
+
+
+@dataclass(frozen=True)
+class Streamed(Design):
+    states: Floats
+
+    @property
+    def size(self) -> int:
+        return len(self.states)
+
+    def q(self, theta: Floats) -> Floats:
+        expansion, out = self.basis.expansion(theta), np.empty((self.size, self.basis.n_actions, theta.shape[1]))
+        in_parallel(lambda rows: np.copyto(out[rows], expansion(self.states[rows])), chunks(self.size, LARGE_CHUNK))
+        return out
+
+    def sums(self, states: Ints, actions: Ints, amounts: Floats, bins: Ints, n_bins: int) -> Floats:
+        def part(rows: slice) -> Floats:
+            x = self.states[states[rows]]
+            features, learned = self.basis.smooth(x), self.basis.learned_at(x)
+            smooth, by_bin = _binned(
+                features, learned, np.arange(len(x)), actions[rows], amounts[rows], bins[rows], n_bins
+            )
+            return self._laid_out(smooth @ self.basis.mix, by_bin)
+
+        def share(first: int) -> Floats:
+            return sum(map(part, chunks(len(states), 2 * CHUNK)[first::SHARES]), np.zeros((self.basis.size, n_bins)))
+
+        return np.sum(in_parallel(share, range(SHARES)), axis=0)
+
+    def covering(self, *states: Ints) -> tuple[Stored, list[Ints]]:
+        distinct, places = np.unique(states, return_inverse=True)
+        return store(self.basis, self.states[distinct]), list(places.reshape(len(states), -1))
+
+
+def store(basis: Basis, states: Floats) -> Stored:
+    smooth = np.empty((len(states), basis.mix.shape[1]), np.float32)
+
+    def fill(rows: slice) -> None:
+        basis.mixed(basis.smooth(states[rows], np.float32), out=smooth[rows])
+
+    in_parallel(fill, chunks(len(states), CHUNK // 2))
+    return Stored(basis, smooth, basis.learned_at(states))
+
+
+def _binned(
+    smooth: Floats, learned: Floats, states: Ints, actions: Ints, amounts: Floats, bins: Ints, n_bins: int
+) -> tuple[Floats, Floats]:
+    """Sums of the smooth features by bin and action, (n_bins * n_actions, p), and of learned ones, (n_bins, t)."""
+    (m, n_actions, t), amounts = learned.shape, amounts.astype(smooth.dtype)
+    by_state = csr_array((amounts, (bins * n_actions + actions, states)), (n_bins * n_actions, m))
+    by_bin = [np.bincount(bins, amounts * learned[states, actions, each], n_bins) for each in range(t)]
+    return by_state @ smooth, np.array(by_bin, float).reshape(t, n_bins).T

@@ -1,0 +1,132 @@
+"""The empirical MDP of a log with finite states: what followed each state and action, on average.
+
+The log is silent on two things, and neither is taken to be worth 0. An action that a state never shows does what the
+state's logged actions do on average. A state that is reached but never left is worth the log's average state, which
+is state k after the k real ones.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from kbb.arrays import Flags, Floats, Ints
+from kbb.core.chain import evaluate_chain
+from kbb.core.graph import recurrent
+from kbb.core.transitions import Transitions
+from kbb.estimators.finite.states import FiniteStates
+
+TOLERANCE = 1e-9  # relative to the largest reward
+PROOF_OF_A_LOOP = 100  # rows
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A policy's values in the empirical MDP."""
+
+    v: Floats  # (k + 1,)
+    q: Floats  # (k + 1, n_actions)
+    moves: sparse.csr_array  # (k + 1, k + 1) the policy's chain, with the discount folded in
+
+
+class EmpiricalMdp:
+    """Tables are (k + 1, n_actions), and a pair's number is its place in a flattened table.
+
+    `weight` replaces the transitions' weights; a row of weight 0 is left out.
+    """
+
+    def __init__(self, data: Transitions, states: FiniteStates, weight: Floats | None = None) -> None:
+        self.data, self.states = data, states
+        self.shape = (len(states) + 1, data.n_actions)
+        self.pair: Ints = states.code[data.here] * data.n_actions + data.taken  # (n,)
+        self.reached: Ints = states.code[data.after]  # (n,)
+        weight = np.asarray(data.weight if weight is None else weight, float)
+        self.mass = self.total(weight)
+        self.logged: Flags = self.mass > 0
+        self.left: Flags = np.any(self.logged, axis=1)
+        self.behaviour = normalised(self.mass)  # the logged policy; 0 where a state was never left
+        self.share = weight / np.where(self.logged, self.mass, 1).ravel()[self.pair]  # (n,) a row's part of its pair
+        self.occupancy = self.mass.sum(axis=1) / self.mass.sum()
+        self.reward = self.mean(data.reward)
+        self.successors = sparse.csr_array(
+            (self.share * data.discount, (self.pair, self.reached)), shape=(self.mass.size, self.shape[0])
+        )
+        self.successors.eliminate_zeros()
+        self._stand_ins = self._moves_to_average()
+
+    def total(self, by_row: Floats | None = None) -> Floats:
+        """The table of each pair's sum of `by_row`, (n,), or of its number of rows."""
+        return np.bincount(self.pair, by_row, self.shape[0] * self.shape[1]).reshape(self.shape).astype(float)
+
+    def mean(self, by_row: Floats) -> Floats:
+        """The table of each pair's weighted mean of `by_row`, (n,), and 0 for a pair that was never logged."""
+        return self.total(self.share * by_row)
+
+    def outcomes(self, v: Floats) -> Floats:
+        """(n,) r + discount * V(next state)."""
+        return self.data.reward + self.data.discount * v[self.reached]
+
+    def by_state(self, probabilities: Floats) -> Floats:
+        """A policy's table from its probabilities at the data's states, (m, n_actions), averaged where they differ."""
+        sums = [np.bincount(self.states.code, column, self.shape[0]) for column in probabilities.T]
+        return normalised(np.column_stack(sums))
+
+    def supported(self, policy: Floats) -> Floats:
+        """`policy`, with the probability of actions that were never logged handed to the logged policy."""
+        kept = np.where(self.logged, policy, 0)
+        return kept + (policy - kept).sum(axis=1, keepdims=True) * self.behaviour
+
+    def solve(self, policy: Floats, damping: float = 1.0) -> Solution:
+        """Solve V = r + P V for a policy's table. `damping` is a further discount on every step."""
+        policy = self.supported(policy)
+        moves = self._moves(damping * policy)
+        v = solve_chain(moves, (policy * self.reward).sum(axis=1))
+        q = self.reward + damping * (self.successors @ v).reshape(self.shape)
+        fallback = np.where(self.left, (self.behaviour * q).sum(axis=1), v)
+        return Solution(v, np.where(self.logged, q, fallback[:, None]), moves)
+
+    def forget_chance_loops(self, policy: Floats) -> None:
+        """Treat as never logged the thin pairs that would trap `policy` for ever where the logged policy gets away.
+
+        If moves are random, an action that was tried twice and stayed put both times has not been shown to stay for
+        ever. At gamma 1 taking it at its word would cost the state all of its value, with no sign of doubt.
+        """
+        if self.data.discount.max() < 1 or not self._has_random_moves():
+            return
+        doubtful = (self.total() < PROOF_OF_A_LOOP) & (policy > 0) & ~recurrent(self._moves(self.behaviour))[:, None]
+        while (loops := doubtful & self.logged & recurrent(self._moves(self.supported(policy)))[:, None]).any():
+            self.logged = self.logged & ~loops
+
+    def _has_random_moves(self) -> bool:
+        destination = np.where(self.data.discount > 0, self.reached, -1)
+        example = np.zeros(self.mass.size, int)
+        example[self.pair] = destination
+        return bool((example[self.pair] != destination).any())
+
+    def _moves(self, policy: Floats) -> sparse.csr_array:
+        state, action = np.nonzero(policy)
+        pairs = state * self.shape[1] + action
+        choices = sparse.csr_array((policy[state, action], (state, pairs)), shape=self.successors.shape[::-1])
+        return choices @ self.successors + self._stand_ins
+
+    def _moves_to_average(self) -> sparse.csr_array:
+        """Free moves from each state that was never left to the average state, and from that to the log's states."""
+        average = len(self.states)
+        stuck, left = np.flatnonzero(~self.left[:average]), np.flatnonzero(self.left)
+        source = np.append(stuck, np.full(len(left), average))
+        destination = np.append(np.full(len(stuck), average), left)
+        probability = np.append(np.ones(len(stuck)), self.occupancy[left])
+        return sparse.csr_array((probability, (source, destination)), shape=(average + 1, average + 1))
+
+
+def solve_chain(moves: sparse.csr_array, reward: Floats, tolerance: float = TOLERANCE) -> Floats:
+    """Values to a tolerance that is relative, so that the rewards' unit does not matter."""
+    return evaluate_chain(moves, reward, tolerance * (float(np.abs(reward).max()) or 1.0)).values
+
+
+def normalised(table: Floats) -> Floats:
+    """Rows scaled to sum to 1. A row of zeros stays."""
+    sums = table.sum(axis=1, keepdims=True)
+    return table / np.where(sums > 0, sums, 1)

@@ -1,0 +1,146 @@
+"""Finite states: the exact solution of the log's empirical MDP, to which every method converges."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import numpy as np
+from scipy import sparse
+
+from kbb.arrays import Floats
+from kbb.core.chain import EndlessReward
+from kbb.core.results import Log, Result
+from kbb.core.transitions import Transitions
+from kbb.errors import InputError
+from kbb.estimators.finite.chain import EmpiricalMdp, Solution, solve_chain
+from kbb.estimators.finite.gaps import Gaps, Names
+from kbb.estimators.finite.noise import Guesses, Noise, guess_errors, measure_noise, onward_variance, passing_moves
+from kbb.estimators.finite.policy import improvements
+from kbb.estimators.finite.states import number_states
+from kbb.functions.finite import StateIndex, TableChooser, TableValues
+
+FOLDS = 5
+THIN_ROWS = 5  # a pair with fewer rows is hardly covered
+MOST_IMPROVEMENTS = 1000
+
+
+@dataclass(frozen=True)
+class FiniteSolver:
+    """Solves a log with finite states.
+
+    A solve that is not `served` only informs another: it refuses no gaps, and its per-state errors are incomplete.
+    """
+
+    names: Names
+    rng: np.random.Generator
+    cautious: bool = True
+    served: bool = True
+
+    def solve(self, data: Transitions, log: Log) -> Result:
+        """The values of `data.target`, or of the logged policy."""
+        mdp = EmpiricalMdp(data, number_states(data))
+        policy = np.ones(mdp.shape) if data.target is None else mdp.by_state(data.target)
+        result = self._evaluate(mdp, policy, log)
+        return replace(result, held_out=_held_out(mdp)) if data.action is None else result
+
+    def optimise(self, data: Transitions, log: Log) -> Result:
+        """Policy iteration. The estimate is the chosen policy's value on the rows that chose it."""
+        mdp = EmpiricalMdp(data, number_states(data))
+        for step in islice(improvements(mdp, self.cautious), MOST_IMPROVEMENTS):
+            if not step.stable:
+                _record(log, mdp, step.solution, step.noise)
+        result = self._evaluate(mdp, step.policy, log)
+        chooser = TableChooser(StateIndex(mdp.states.rows, data.levels), step.preference)
+        result = replace(result, chooser=chooser, choices=chooser.choose(data.states, data.allowed))
+        return replace(result, stop_reason="policy_stable" if step.stable else "iteration_limit")
+
+    def _evaluate(self, mdp: EmpiricalMdp, policy: Floats, log: Log) -> Result:
+        mdp.forget_chance_loops(policy)
+        solution = self._solution(mdp, policy)
+        noise = measure_noise(mdp, solution.v)
+        moves = passing_moves(solution.moves)
+        visits = solve_chain(sparse.csr_array(moves.T), _starts(mdp)).clip(min=0)
+        gaps = Gaps(mdp, policy, visits)
+        if self.served:
+            gaps.refuse_if_decisive(self.names)
+
+        supported = mdp.supported(policy)
+        pair_visits = visits[:, None] * supported
+        row_visits = pair_visits.ravel()[mdp.pair] * mdp.share
+        guesses = guess_errors(mdp, solution, noise)
+        unseen = guesses.single * (pair_visits[noise.counts == 1] ** 2).sum()
+        thin = (visits[:, None] * policy)[:-1][noise.counts[:-1] < THIN_ROWS].sum()
+        _record(log, mdp, solution, noise)
+        return Result(
+            value=self._values(mdp, policy, solution, moves, noise, guesses),
+            stop_reason="solved",
+            history=log.rows,
+            estimate=float(_starts(mdp) @ solution.v),
+            q=solution.q[mdp.states.code],
+            visits=row_visits,
+            # A row pulls its pair's mean towards itself, which hides that share of its variance.
+            influence=row_visits * noise.residuals / np.sqrt((1 - mdp.share).clip(min=1e-9)),
+            slack=float(np.sqrt(unseen + gaps.variance(solution.q, noise, guesses))),
+            warnings=gaps.warnings(self.names),
+            settings={"states": len(mdp.states), "uncovered": float(thin / visits[:-1].sum())},
+        )
+
+    def _solution(self, mdp: EmpiricalMdp, policy: Floats) -> Solution:
+        try:
+            return mdp.solve(policy)
+        except EndlessReward as endless:
+            raise InputError(
+                "endless_reward",
+                f"State {self.names.state(mdp.states.rows[endless.state])} earns rewards for ever, so at gamma 1 it "
+                "has no finite value. Use a gamma below 1, or mark the rows where episodes end as terminal.",
+            ) from None
+
+    def _values(
+        self,
+        mdp: EmpiricalMdp,
+        policy: Floats,
+        solution: Solution,
+        moves: sparse.csr_array,
+        noise: Noise,
+        guesses: Guesses,
+    ) -> TableValues:
+        variance = np.where(noise.counts == 1, guesses.single, noise.variance)
+        fallback = guesses.action + (mdp.behaviour**2 * variance).sum(axis=1, keepdims=True)
+        own = np.where(mdp.logged, variance, fallback) * mdp.left[:, None]
+        stuck = np.where(mdp.left, 0, guesses.state)
+        by_state = (policy**2 * own).sum(axis=1) + stuck
+        by_state[-1] = 0  # on the way from a dead end, the average state adds no error of its own
+        onward = stuck + (onward_variance(moves, by_state, self.rng) if self.served else 0)
+        return TableValues(StateIndex(mdp.states.rows, mdp.data.levels), solution.q, own, onward)
+
+
+def _starts(mdp: EmpiricalMdp) -> Floats:
+    """(k + 1,) the distribution of the first state."""
+    return np.bincount(mdp.states.code[mdp.data.start], mdp.data.start_weight, mdp.shape[0]).astype(float)
+
+
+def _record(log: Log, mdp: EmpiricalMdp, solution: Solution, noise: Noise) -> None:
+    index = StateIndex(mdp.states.rows, mdp.data.levels)
+    log.record(
+        lambda: TableValues(index, solution.q, noise.variance, np.zeros(mdp.shape[0])),
+        samples=len(mdp.data),
+        bellman_residual=float(np.sqrt(np.average(noise.residuals**2, weights=mdp.data.weight))),
+        policy_value=float(_starts(mdp) @ solution.v),
+    )
+
+
+def _held_out(mdp: EmpiricalMdp) -> Floats:
+    """(m,) V at each state from the chain of the other folds, and NaN where they never leave it or have no solution."""
+    data = mdp.data
+    values = np.full(len(data.states), np.nan)
+    fold = data.group % FOLDS
+    for held in range(min(FOLDS, data.group[-1] + 1) if data.group[-1] else 0):
+        rows = fold == held
+        with suppress(EndlessReward):
+            others = EmpiricalMdp(data, mdp.states, data.weight * ~rows)
+            v = np.where(others.left, others.solve(np.ones(mdp.shape)).v, np.nan)
+            for states in (data.after[rows & (data.discount > 0)], data.here[rows]):
+                values[states] = v[mdp.states.code[states]]
+    return values

@@ -1,0 +1,142 @@
+"""The smooth start: a small fit learns the metric, the noise and where features are needed for a larger one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from kbb.arrays import Floats, Ints
+from kbb.estimators.basis import Basis
+from kbb.estimators.design import Stored, store
+from kbb.estimators.lstd import Fit, tuned_fit
+from kbb.estimators.sample import Sample
+from kbb.estimators.shocks import linear_columns
+from kbb.estimators.system import build_system
+from kbb.estimators.weights import learn_noise, reweighted
+from kbb.functions.smooth import FIRST_OWN
+from kbb.functions.trees import Trees
+from kbb.learners.metric import MOST_DIRECTIONS, learn_metric, rank_columns, unit_spread
+from kbb.learners.smooth import CANDIDATES, choose_inputs, conditioner, make_smooth, spread_out
+from kbb.options import LstdOptions
+
+PILOT_CENTRES = 80
+CENTRES = 500  # at most, for 50,000 rows
+HEADROOM = 6  # how many times more centres follow a small fit that used all of its own
+LEADING_COLUMNS = 24
+MOST_COLUMNS = 300
+MOST_COEFFICIENTS = 1500
+REVIVAL = 100  # by which ridges are divided before they are tuned for another policy
+IDLE = 0.5  # degrees of freedom, under which a column's ramps are left out of the large fit
+FEW_INPUTS = 12  # need only one small fit to find their metric
+
+
+class SmoothStart:
+    """Builds and fits one smooth basis after another, each shaped by the fit before it."""
+
+    def __init__(
+        self, sample: Sample, options: LstdOptions, all_rows: int, limits: Floats, rng: np.random.Generator
+    ) -> None:
+        self.options, self.all_rows, self.rng = options, all_rows, rng
+        data = sample.data
+        columns = _useful_columns(sample, rng)
+        self.leading = columns[: min(LEADING_COLUMNS, MOST_COEFFICIENTS // (20 * data.n_actions))]
+        self.inputs = choose_inputs(data.states, data.levels, columns, limits)
+        self.u = self.inputs(data.states[rng.choice(data.here, min(len(data), 2000), replace=False)])
+        self.ramped, self.shocked = self.leading, columns[:0]
+        self.noise: list[Trees] = []
+
+    def fit(self, sample: Sample, on_fit: Callable[[Fit], None]) -> Fit:
+        fit = self.first(sample)
+        for large in self.sizes():
+            on_fit(fit)
+            fit = self.refine(fit, large)
+        on_fit(fit)
+        return fit
+
+    def sizes(self) -> list[bool]:
+        """For each fit after the first, whether it is the large one."""
+        width = self.u.shape[1]
+        return [] if not width else [True] if width <= FEW_INPUTS else [False, True]
+
+    def first(self, sample: Sample) -> Fit:
+        leading = np.isin(self.inputs.columns, self.leading[:MOST_DIRECTIONS])
+        metric = unit_spread(np.eye(len(leading))[:, leading], self.u)
+        return self._fit(sample, metric, self._pilot_centres(sample), None, None)
+
+    def refine(self, fit: Fit, large: bool) -> Fit:
+        sample, basis = fit.sample, fit.design.basis
+        metric = learn_metric(basis.smooth, basis.expansion(fit.theta[:, None]).smooth_weights[:, :, 0], self.u)
+        self.noise = learn_noise(fit)
+        if large and basis.n_actions > 1 and isinstance(fit.design, Stored):
+            self.shocked = linear_columns(sample.data, fit.design.smooth)
+        weighted = reweighted(sample, self.noise, self.shocked, fit.q)
+        centres = self._centres(fit) if large else self._pilot_centres(sample)
+        if large and len(self.leading) > FEW_INPUTS:
+            self.ramped = _bent_columns(fit, self.leading)
+        return self._fit(weighted, metric, centres, _need(fit), fit.ridges)
+
+    def _fit(self, sample: Sample, metric: Floats, centres: int, need: Floats | None, earlier: Floats | None) -> Fit:
+        data = sample.data
+        candidates = data.states[self.rng.choice(data.here, min(CANDIDATES, 8 * centres + 1), p=need)]
+        chosen = spread_out(self.inputs(candidates) @ metric, centres, self.rng)
+        smooth = make_smooth(self.inputs, self.u, self.ramped, metric, chosen)
+        mix = conditioner(smooth, self.u)
+        design = store(Basis(smooth, mix, smooth.blocks(self.leading)[: mix.shape[1]], data.n_actions), data.states)
+        system = build_system(sample, design)
+        if self.options.ridge is None:
+            return tuned_fit(sample, design, system, earlier)
+        return Fit(sample, design, system, np.full(design.basis.blocks.max() + 1, self.options.ridge))
+
+    def retuned(self, fit: Fit) -> Fit:
+        """With ridges for a policy that goes elsewhere. They start low, since a block that was idle may now matter."""
+        if self.options.ridge is not None:
+            return fit
+        return replace(fit, ridges=tuned_fit(fit.sample, fit.design, fit.system, fit.ridges / REVIVAL).ridges)
+
+    def _pilot_centres(self, sample: Sample) -> int:
+        asked = PILOT_CENTRES if self.options.features is None else self.options.features
+        return min(PILOT_CENTRES, asked, self._room(sample))
+
+    def _centres(self, fit: Fit) -> int:
+        """Several times what the small fit could use, and more where only part of the rows were in it."""
+        if self.options.features is not None:
+            return self.options.features
+        wanted = PILOT_CENTRES * (1 + HEADROOM * fit.saturation**2) * (self.all_rows / len(fit.sample.data)) ** 0.2
+        most = CENTRES * (self.all_rows / 50_000) ** (0.3 if self.all_rows < 50_000 else 0.04)
+        return int(min(wanted, most, self._room(fit.sample)))
+
+    def _room(self, sample: Sample) -> int:
+        return min(len(sample.data) // 3, MOST_COEFFICIENTS * 2 // (3 * sample.data.n_actions))
+
+
+def _useful_columns(sample: Sample, rng: np.random.Generator) -> Ints:
+    """All columns or, where there are many, the most useful first."""
+    data = sample.data
+    if len(data.levels) <= MOST_DIRECTIONS:
+        return np.arange(len(data.levels))
+    rows = rng.permutation(len(data))[:10_000]
+    ending = data.discount.max() - data.discount
+    level = data.reward.mean() / max(1 - data.discount.mean(), 1e-9)
+    returns = sample.ahead(data.reward - level * ending)
+    ranked = rank_columns(data.states[data.here[rows]], data.levels, returns[rows])
+    return ranked[: max(1, min(MOST_COLUMNS, MOST_COEFFICIENTS // (3 * data.n_actions)))]
+
+
+def _bent_columns(fit: Fit, leading: Ints) -> Ints:
+    """The columns whose ramps the fit has a use for."""
+    blocks = fit.design.basis.blocks // 2
+    freedom = np.bincount(blocks, fit.freedom[: len(blocks)], FIRST_OWN + 2 * len(leading))
+    return leading[freedom[FIRST_OWN + 1 :: 2] > IDLE]
+
+
+def _need(fit: Fit) -> Floats:
+    """(n,) where centres should go: where the fit errs and, off-policy, where the target goes."""
+    sample = fit.sample
+    errors = np.abs(fit.td_errors)
+    errors /= np.sqrt(np.mean(errors**2)) or 1.0
+    if sample.data.target is not None:
+        visits = np.maximum(fit.visits(fit.mean_basis(sample.data.here, sample.data.weight)), 0)
+        errors *= np.minimum(visits / (visits.mean() or 1.0), 30)
+    return (1 + errors) / (1 + errors).sum()

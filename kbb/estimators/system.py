@@ -1,0 +1,99 @@
+"""The LSTD(lambda) equations of a basis, fold by fold.
+
+With z the weighted basis at a transition's state and action, and d and y the multi-step sums of
+(basis here - discount * basis next) and of the rewards, they are A theta = b for A = sum z d' and b = sum z y.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from kbb.arrays import Floats, Ints
+from kbb.estimators.basis import Basis
+from kbb.estimators.design import Design, Stored
+from kbb.estimators.sample import FOLDS, RUN, Sample
+from kbb.threads import CHUNK, chunks, in_parallel
+
+
+@dataclass(frozen=True)
+class System:
+    a: Floats  # (FOLDS, size, size)
+    b: Floats  # (FOLDS, size)
+
+    @cached_property
+    def whole(self) -> tuple[Floats, Floats]:
+        return self.a.sum(0), self.b.sum(0)
+
+
+def build_system(sample: Sample, design: Design) -> System:
+    basis, returns = design.basis, sample.ahead(sample.data.reward - sample.luck)
+
+    def fold_equations(rows: Ints) -> tuple[Floats, Floats]:
+        sums = np.zeros((basis.size, basis.size + 1))
+        for chunk in chunks(len(rows), CHUNK * min(basis.n_actions, 2)):
+            _add_rows(sample, design, rows[chunk], returns, sums)
+        equations = basis.from_actions(sums)
+        return basis.from_actions(equations[:, :-1].T).T, equations[:, -1]
+
+    a, b = zip(*in_parallel(fold_equations, sample.fold_rows), strict=True)
+    return _counted(np.stack(a), np.stack(b), basis)
+
+
+def _add_rows(sample: Sample, design: Design, rows: Ints, returns: Floats, sums: Floats) -> None:
+    """Add to [A b] with features laid out action by action, where a row's z has only its own action's."""
+    data, count = sample.data, len(rows)
+    stored, (here, after) = design.covering(data.here[rows], data.after[rows])
+    basis, p, taken = stored.basis, stored.smooth.shape[1], data.taken[rows]
+    onward = (data.discount[rows, None] * sample.policy(data.after[rows])).astype(np.float32)
+    now, learned_now, following = stored.smooth[here], stored.learned[here, taken], stored.smooth[after]
+    acting: list[Any] = (
+        [slice(count)] if basis.n_actions == 1 else [np.flatnonzero(taken == a) for a in range(basis.n_actions)]
+    )
+
+    padded = np.zeros((count + -count % RUN, basis.size + 1), np.float32)
+    d = padded[:count]
+    for action, mine in enumerate(acting):
+        block = d[:, action * p : (action + 1) * p]
+        np.multiply(following, -onward[:, action, None], out=block)
+        block[mine] += now[mine]
+    d[:, basis.smooth_size : -1] = learned_now - np.einsum("na,nat->nt", onward, stored.learned[after])
+    _sum_runs(padded, sample.carry[rows].astype(np.float32))
+    d[:, -1] = returns[rows]
+
+    weight = sample.weight[rows, None].astype(np.float32)
+    now *= weight
+    for action, mine in enumerate(acting):
+        sums[action * p : (action + 1) * p] += now[mine].T @ d[mine]
+    sums[basis.smooth_size :] += (learned_now * weight).T @ d
+
+
+def _sum_runs(d: Floats, carry: Floats) -> None:
+    """In place, d[i] += carry[i] * d[i + 1] from the last row back, for all runs at once."""
+    runs = d.reshape(-1, RUN, d.shape[1])
+    carries = np.pad(carry, (0, len(d) - len(carry))).reshape(-1, RUN, 1)
+    for step in np.flatnonzero(carries.any(axis=0))[::-1]:
+        runs[:, step] += carries[:, step] * runs[:, step + 1]
+
+
+def extend_system(system: System, sample: Sample, design: Stored) -> System:
+    """With a row and a column for the design's newest function, at the cost of a few passes over the rows."""
+    data, values = sample.data, design.learned[:, :, -1].astype(float)
+    instrument = sample.weight * values[data.here, data.taken]
+    differences = sample.ahead(data.reward - data.td_errors(values))
+    a = np.pad(system.a, ((0, 0), (0, 1), (0, 1)))
+    a[:, :, -1] = design.sums(data.here, data.taken, sample.weight * differences, sample.fold, FOLDS).T
+    traces = sample.behind(instrument)
+    onward = (traces * data.discount)[:, None] * sample.policy(data.after)
+    row = design.sums(data.here, data.taken, traces, sample.fold, FOLDS)
+    a[:, -1] = (row - design.mixed_sums(data.after, onward, sample.fold, FOLDS)).T
+    b = np.bincount(sample.fold, traces * (data.reward - sample.luck), FOLDS)
+    return _counted(a, np.column_stack([system.b, b]), design.basis)
+
+
+def _counted(a: Floats, b: Floats, basis: Basis) -> System:
+    a[~basis.counted.T] = b[~basis.counted.T] = 0
+    return System(a, b)

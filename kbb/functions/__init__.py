@@ -1,0 +1,1 @@
+"""Everything that a model stores and serves, as plain arrays. Nothing here needs XGBoost."""

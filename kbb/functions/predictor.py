@@ -1,0 +1,119 @@
+"""From states as the user has them to values, actions and standard errors."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from kbb.arrays import Flags, Floats
+from kbb.core.results import Chooser, ValueFunction
+from kbb.errors import InputError
+from kbb.functions.parts import part
+from kbb.functions.policies import Borrowed, Control, LargestQ, Learned, Rule, StateTable
+from kbb.functions.sources import Source
+from kbb.functions.support import Support
+
+if TYPE_CHECKING:
+    from kbb.functions.advantage import Advantage
+    from kbb.functions.encoding import Encoding
+
+EXTRAS = frozenset({"actions", "q", "std_errors"})
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Answers for k states, in their order."""
+
+    values: Floats | None  # (k,); None only if `q` was asked for without the columns that the policy reads
+    in_support: Flags  # (k,) false for a state unlike the data, whose value is a guess
+    actions: list[str] | None = None  # the policy's choice where it was learned, and otherwise the largest Q's
+    q: Floats | None = None  # (k, n_actions) in the order of the model's actions
+    std_errors: Floats | None = None  # (k,)
+
+    def columns(self, actions: list[str]) -> dict[str, pa.Array]:
+        """The answers as columns of a table. `actions` names those of `q`."""
+        named = {"value": self.values, "in_support": self.in_support, "std_error": self.std_errors}
+        columns = {name: pa.array(cells) for name, cells in named.items() if cells is not None}
+        if self.actions is not None:
+            columns["action"] = pa.array(self.actions, pa.string())
+        if self.q is not None:
+            columns |= {f"q_{action}": pa.array(cells) for action, cells in zip(actions, self.q.T, strict=True)}
+        return columns
+
+
+@part("predictor")
+@dataclass(frozen=True)
+class Predictor:
+    """All that a prediction needs. Without a policy, the value function is V, as Q of a single action."""
+
+    encoding: Encoding
+    value: ValueFunction
+    policy: Rule | Control | None = None
+    support: Support | None = None
+    endings: list[str] = field(default_factory=list)  # with one state column: the states that are worth 0
+    advantage: Advantage | None = None  # for the logged policy: what turns its V into Q
+
+    @property
+    def chooser(self) -> Chooser:
+        return self.policy.chooser if isinstance(self.policy, Learned) else self.advantage or LargestQ(self.value)
+
+    def predict(self, source: Source, include: Collection[str] = ()) -> Prediction:
+        if include:
+            self.check_extras(include)
+        states = self.encoding.encode(source)
+        if isinstance(self.policy, Control):
+            states = self.encoding.with_controls(states, self.policy.controls(source))
+        q, in_support = self.value.q(states), self._in_support(states)
+        weights = self._weights(source, states, optional="q" in include and "std_errors" not in include)
+        values = None if weights is None else expected(q, weights)
+        errors = None if weights is None or "std_errors" not in include else self.value.std_errors(states, weights)
+        if self.advantage and "q" in include:
+            q = q + self.advantage(states)
+        if self.endings:
+            distinct, indices = source.labels(self.encoding.features[0].name)
+            over = np.array([text in self.endings for text in distinct], bool)[indices]
+            q, in_support = np.where(over[:, None], 0.0, q), in_support | over
+            values, errors = (None if cells is None else np.where(over, 0.0, cells) for cells in (values, errors))
+        actions = self._actions(states, weights, "actions" in include)
+        return Prediction(values, in_support, actions, q if "q" in include else None, errors)
+
+    def check_extras(self, include: Collection[str]) -> None:
+        if unknown := sorted(set(include) - EXTRAS):
+            raise InputError("bad_include", f"`include` has {unknown[0]!r}. Choose among {sorted(EXTRAS)}.")
+        if not self.encoding.actions and ("q" in include or "actions" in include):
+            raise InputError(
+                "no_q",
+                "This model has values of states but none of labelled actions, so `include` cannot have `q` or "
+                "`actions`. To get them, fit it again with `columns.action` set to a column that labels every step.",
+            )
+
+    def _weights(self, source: Source, states: Floats, optional: bool) -> Floats | None:
+        """(k, n_actions) the policy's probabilities, unless they are `optional` and its columns are not given."""
+        if self.policy is None or isinstance(self.policy, Control):
+            return np.ones((len(states), 1))
+        reads_table = self.policy.inputs and not isinstance(self.policy, Learned | Borrowed)
+        if optional and reads_table and len(source) and not any(map(source.has, self.policy.inputs)):
+            return None
+        return self.policy.probabilities(source, states)
+
+    def _in_support(self, states: Floats) -> Flags:
+        inside = self.support.contains(states) if self.support else ~np.any(np.isnan(states), axis=1)
+        return inside & (self.policy.index.find(states) >= 0) if isinstance(self.policy, StateTable) else inside
+
+    def _actions(self, states: Floats, weights: Floats | None, wanted: bool) -> list[str] | None:
+        if isinstance(self.policy, Learned) and weights is not None:
+            codes = weights.argmax(axis=1)
+        elif wanted:
+            codes = self.chooser.choose(states, None)
+        else:
+            return None
+        return list(map(self.encoding.actions.__getitem__, codes.tolist()))
+
+
+def expected(q: Floats, weights: Floats) -> Floats:
+    """(k,) Q averaged under the weights. A forbidden action's Q need not be finite."""
+    return np.einsum("ka,ka->k", np.where(weights > 0, q, 0.0), weights)

@@ -1,0 +1,95 @@
+"""The solvers' building blocks, each against a plainer way to compute the same thing."""
+
+import numpy as np
+import pytest
+import xgboost
+
+from benchmarks.problems import PROBLEMS
+from benchmarks.simulation import simulate
+from kbb.core.results import Log
+from kbb.data import prepare
+from kbb.estimators.balance import balancing_weights
+from kbb.estimators.design import Streamed
+from kbb.estimators.krylov import grown
+from kbb.estimators.run import Run
+from kbb.estimators.system import build_system
+from kbb.functions.trees import Trees
+from kbb.learners.boosting import Booster, Shape
+from kbb.options import KbbOptions
+from kbb.question import Question
+from kbb.tables import read
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_flat_trees_predict_as_xgboost_does(seed, monkeypatch):
+    rng, trained, train = np.random.default_rng(seed), [], xgboost.train
+    x = np.column_stack([rng.normal(size=2000), rng.integers(0, 9, 2000), rng.integers(0, 4, 2000)]).astype("f4")
+    y = np.sin(3 * x[:, 0]) * (x[:, 1] % 3) + x[:, 2] + rng.normal(size=2000)
+    x[rng.random(x.shape) < 0.1] = np.nan
+    monkeypatch.setattr(xgboost, "train", lambda *arguments: trained.append(train(*arguments)) or trained[-1])
+    booster = Booster(x, np.array([False, True, False]))
+    both = Trees.join([booster.fit(y, Shape(trees=7, depth=depth, leaf_rows=1)) for depth in (6, 1 + seed)])
+    expected = np.column_stack([each.inplace_predict(x) for each in trained]) * y.std() + y.mean()
+    assert both(x) == pytest.approx(expected, abs=1e-5)
+
+
+def transitions(table, **question):
+    return prepare(read(table), Question.model_validate(question)).transitions
+
+
+@pytest.fixture(scope="module")
+def fit():
+    """Off-policy, with traces, endings, categories and a learned function."""
+    problem = PROBLEMS["lender"]
+    columns = {"state": problem.columns, "categorical": problem.categorical, "time": "step"}
+    data = transitions(simulate(problem, 1500, seed=0), gamma=0.9, columns=columns, policy={"kind": "uniform"})
+    run = Run(data, KbbOptions(features=10), np.random.default_rng(0), Log())
+    trees = Booster.on(data).fit(data.reward, Shape(trees=3, depth=3))
+    return grown(run.start.fit(run.sample, run.record), trees, trees.q(data.states, data.n_actions), held=1)
+
+
+def test_the_equations_are_those_of_a_plain_loop(fit):
+    sample, data = fit.sample, fit.sample.data
+    phi = fit.design.basis.expansion(np.eye(len(fit.theta)))(data.states)
+    a, b, trace = np.zeros_like(fit.system.a), np.zeros_like(fit.system.b), 0
+    for i in range(len(data)):
+        here = phi[data.here[i], data.taken[i]]
+        trace = sample.weight[i] * here * fit.design.basis.counted[:, sample.fold[i]] + (
+            sample.carry[i - 1] * trace if i else 0
+        )
+        a[sample.fold[i]] += np.outer(trace, here - data.discount[i] * data.target[data.after[i]] @ phi[data.after[i]])
+        b[sample.fold[i]] += trace * data.reward[i]
+    for system in (fit.system, build_system(sample, Streamed(fit.design.basis, data.states))):
+        np.testing.assert_allclose(system.a, a, atol=1e-5 * np.abs(a).max())
+        np.testing.assert_allclose(system.b, b, atol=1e-5 * np.abs(b).max())
+
+
+def test_visits_say_how_the_value_moves_with_each_reward(fit):
+    data = fit.sample.data
+    visits = fit.visits(fit.mean_basis(data.start, data.start_weight))
+    assert visits @ data.reward == pytest.approx(data.start_weight @ data.expect(fit.q)[data.start], rel=1e-3)
+
+
+@pytest.mark.parametrize(("drift", "balanced"), [(0.0, True), (0.1, False)])
+def test_pairs_are_balanced_only_in_a_steady_state(drift, balanced):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=5000)
+    pairs = {"x": x, "next_x": 0.8 * x + 0.6 * rng.normal(size=5000) + drift, "reward": x}
+    data = transitions(pairs, gamma=0.9, columns={"state": ["x"]})
+    values = data.states[:, 0].astype(float) ** 2
+    weights = balancing_weights(data, values)
+    assert bool(abs(np.mean(weights * (values[data.after] - values[data.here]))) < 1e-5) is balanced
+    assert bool((weights == 1).all()) is not balanced
+
+
+def test_shocks_come_only_from_columns_with_a_linear_law():
+    rng = np.random.default_rng(0)
+    x, shocks, action = rng.normal(size=(3, 8000)), rng.normal(size=(3, 8000)), rng.integers(0, 2, 8000)
+    after = shocks + np.array([0.5 * x[0], (2 * action - 1) * x[1], (2 * action - 1) * np.abs(x[2])])
+    pairs = {f"x{i}": x[i] for i in range(3)} | {f"next_x{i}": after[i] for i in range(3)}
+    question = {"gamma": 0.9, "columns": {"state": ["x0", "x1", "x2"]}, "policy": {"kind": "uniform"}}
+    data = transitions(pairs | {"action": action, "reward": x[0]}, **question)
+    run = Run(data, KbbOptions(), rng, Log())
+    fit = run.start.fit(run.sample, run.record)
+    assert fit.sample.shocks.columns.tolist() == [0, 1]
+    assert fit.td_errors.std() < 0.2 * fit.sample.data.td_errors(fit.q).std()
