@@ -13,6 +13,7 @@ from kbb.options import OPTIONS, Method, Options
 PROBABILITY_SLACK = 0.011
 
 Label = str | int | float | bool
+Layout = Literal["log", "pairs", "events", "spells", "wide", "paths"]
 
 
 def _as_list(value: Any) -> Any:
@@ -41,6 +42,7 @@ class Columns(Strict):
     that no column has the role, whatever the names suggest.
     """
 
+    layout: Layout | None = Field(None, description="What a row is. `log` and `pairs` are recognised without it.")
     state: Names | None = Field(None, description="What the value depends on. A name may be a pattern like `obs_*`.")
     categorical: Names | None = Field(
         None,
@@ -55,6 +57,9 @@ class Columns(Strict):
     episode: str | None = Field(None, description="Whose rows these are: a customer, patient or run.")
     time: str | None = Field(None, description="Orders the rows of an episode. Without it, file order does.")
     weight: str | None = Field(None, description="How much each row counts.")
+    count: str | None = Field(
+        None, description="How many identical, independent rows this one stands for. It narrows the interval."
+    )
     duration: str | None = Field(None, description="The step is discounted by gamma to this power.")
     propensity: str | None = Field(None, description="The probability with which the logged action was chosen.")
     allowed: ColumnByAction | None = Field(
@@ -75,6 +80,11 @@ class Columns(Strict):
         None,
         description="With one state column: the states in which an episode is over. Their value is 0. Without a "
         "`terminal` column, the default is those with a name such as END that no step leaves.",
+    )
+    length: str | None = Field(None, description="For spells: the steps that the episode has lasted.")
+    period: str | None = Field(None, description="For events: the length of a step, such as `1d`, `7d` or `1mo`.")
+    until: str | float | None = Field(
+        None, description="For events: when the table was exported. The default is its last time."
     )
 
 

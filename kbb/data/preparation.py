@@ -11,6 +11,7 @@ from kbb.core.transitions import Transitions
 from kbb.data.actions import logged_actions, permissions_for, propensities, rule_for, usable_actions, with_target
 from kbb.data.controls import control_for, is_continuous, with_controls
 from kbb.data.doubts import refuse_attributes
+from kbb.data.layouts import adapted
 from kbb.data.logs import log_steps, terminal_row_of
 from kbb.data.pairs import pair_steps
 from kbb.data.resolution import resolve
@@ -48,7 +49,10 @@ def prepare(table: Table, question: Question, policy_model: Predictor | None = N
     given, question = question.columns, resolve(table.info, question)
     refuse_attributes(table, given, question.columns, question.gamma)
     earlier = _earlier_predictor(question, policy_model)
-    columns, policy_columns = with_label_state(table, question.columns), _policy_columns(question, earlier)
+    rows, asked = table.rows, question.columns
+    table, columns = adapted(table, asked)
+    is_adapted = columns is not asked
+    columns, policy_columns = with_label_state(table, columns), _policy_columns(question, earlier)
     steps, columns, notes = _steps(table, columns, policy_columns)
     if endings := evident_endings(steps, columns):
         steps, columns, notes = _steps(table, columns.model_copy(update={"terminal_states": endings}), policy_columns)
@@ -58,8 +62,8 @@ def prepare(table: Table, question: Question, policy_model: Predictor | None = N
     encoding = Encoding(features)
     weight = _weights(steps, columns, notes)
     usage = Usage(
-        layout="pairs" if columns.next_state else "log",
-        rows=table.rows,
+        layout=asked.layout or ("pairs" if columns.next_state else "log"),
+        rows=rows,
         transitions=int(np.count_nonzero(weight)),
         episodes=steps.episodes,
         terminals=int(np.count_nonzero(weight[steps.ended])),
@@ -76,6 +80,8 @@ def prepare(table: Table, question: Question, policy_model: Predictor | None = N
     usage.unused = notes.unused
     usage.warn(*notes.caveats, *(Caveat("mixed_cells", text) for text in slips))
     prepared = replace(prepared, endings=ending_labels(table, steps, columns, features[0]))
+    if is_adapted:  # the model keeps the roles of the user's own table
+        prepared = replace(prepared, question=question)
     return prepared if weight.all() else _only(prepared, weight > 0)
 
 

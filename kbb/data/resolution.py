@@ -38,6 +38,8 @@ def _spelled_policy(header: Header, policy: ColumnsPolicy) -> tuple[ColumnsPolic
 
 def _check_complete(header: Header, columns: Columns, needs_action: bool) -> None:
     needed = {"state": "the columns that the value depends on", "reward": "the column of what each step earned"}
+    if columns.layout in ("events", "spells"):  # these make state columns of their own
+        del needed["state"]
     if needs_action:
         needed["action"] = "the column of the logged action, which any policy but `logged` needs"
     for role, meaning in needed.items():
@@ -47,7 +49,7 @@ def _check_complete(header: Header, columns: Columns, needs_action: bool) -> Non
 
 def _check_layout(header: Header, columns: Columns) -> None:
     """A table without next states is a log. Refuse one that is half in pairs, or whose episodes are unclear."""
-    if columns.next_state is not None:
+    if columns.next_state is not None or columns.layout not in (None, "log", "pairs"):
         return
     state = columns.state or []
     if paired := [name for name in state if header.next_of(name) not in (None, *state)]:

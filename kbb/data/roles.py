@@ -10,7 +10,10 @@ from kbb.data.header import Header
 from kbb.question import Columns
 from kbb.tables import TableInfo, name_key
 
-SINGLE_ROLES = ("reward", "terminal", "truncated", "episode", "time", "weight", "duration", "propensity")
+SINGLE_ROLES = (
+    *("reward", "terminal", "truncated", "episode", "time"),
+    *("weight", "count", "duration", "propensity", "length"),
+)
 
 
 def suggest_roles(info: TableInfo) -> Columns:
@@ -58,7 +61,7 @@ def with_conventions(header: Header, given: Columns, policy_columns: list[str]) 
     if "state" not in roles and (state := _conventional_state(header, _taken(roles) | set(policy_columns))):
         roles["state"] = state
     if roles.get("state"):
-        if "next_state" not in roles:
+        if "next_state" not in roles and roles.get("layout") in (None, "pairs"):
             _fill_next_state(header, roles, hinted_next, given.state or [])
         _fill_categorical(header, roles)
     if not roles.get("next_state") and "episode" not in roles:

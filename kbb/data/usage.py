@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Literal
-
 from pydantic import BaseModel, Field
 
+from kbb.question import Layout
 from kbb.report import Warned
 
 
@@ -20,7 +19,7 @@ class UnusedRows(BaseModel):
 class Usage(Warned):
     """What a question takes from a table."""
 
-    layout: Literal["log", "pairs"] = Field(description="Whether the next state is the next row, or in the same row.")
+    layout: Layout = Field(description="What a row of the table was taken to be.")
     rows: int
     transitions: int
     episodes: int = Field(description="0 for independent pairs.")

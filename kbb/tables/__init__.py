@@ -1,6 +1,7 @@
 """Users' files as tables: reading every format into one form, interpreting cells, and writing results."""
 
 from kbb.tables.cells import label, number
+from kbb.tables.derived import Derived
 from kbb.tables.info import ColumnInfo, Kind, Parsing, TableInfo, name_key
 from kbb.tables.loading import ingest, read, store
 from kbb.tables.nesting import flatten
@@ -12,6 +13,7 @@ from kbb.tables.table import Table
 
 __all__ = [
     "ColumnInfo",
+    "Derived",
     "Kind",
     "Parsing",
     "ReadLimits",

@@ -10,6 +10,10 @@ ONE: dict[str, Any] = {"metavar": "COLUMN"}
 SEVERAL: dict[str, Any] = {"metavar": "COLUMNS", "multiple": True, "callback": names}
 
 ROLES: dict[str, tuple[dict[str, Any], str]] = {
+    "layout": (
+        {"type": click.Choice(["log", "pairs", "events", "spells", "wide", "paths"])},
+        "What a row is. A log and pairs are recognised without it.",
+    ),
     "state": (SEVERAL, "What the value depends on, such as tenure,plan or 'obs_*'."),
     "reward": (ONE, "What the step earned."),
     "episode": (ONE, "Whose rows these are: a customer, patient or run."),
@@ -20,6 +24,7 @@ ROLES: dict[str, tuple[dict[str, Any], str]] = {
     "next_state": (SEVERAL, "For pairs: the next state, in the order of --state."),
     "truncated": (ONE, "True where the record stops although the episode went on."),
     "weight": (ONE, "How much each row counts."),
+    "count": (ONE, "How many identical, independent rows this one stands for."),
     "duration": (ONE, "The step is discounted by gamma to this power."),
     "propensity": (ONE, "The probability with which the logged action was chosen."),
     "allowed": (
@@ -30,6 +35,9 @@ ROLES: dict[str, tuple[dict[str, Any], str]] = {
     "reward_on": ({"type": click.Choice(["leaving", "arrival"])}, "When a row's reward was earned."),
     "terminal_row": ({"type": click.Choice(["last_step", "own_row"])}, "What a terminal row of a log is."),
     "terminal_states": (SEVERAL | {"metavar": "STATES"}, "The states in which an episode is over."),
+    "length": (ONE, "For spells: the steps that the episode has lasted."),
+    "period": ({"metavar": "LENGTH"}, "For events: the length of a step, such as 1d, 7d or 1mo."),
+    "until": ({"metavar": "TIME"}, "For events: when the table was exported.  [default: its last time]"),
 }
 
 
