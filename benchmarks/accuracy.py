@@ -1,105 +1,90 @@
-"""Error against time for each method and for a stock XGBoost loop, on logs of 50,000 rows, in one run."""
+"""Error and CPU time on drawn problems, beside a tuned peer and stock XGBoost."""
 
-import time
-from pathlib import Path
+import argparse
 
 import numpy as np
-import xgboost
-from matplotlib.figure import Figure
+from scipy.stats import gmean
 
-from benchmarks.problems import PROBLEMS, mostly
-from benchmarks.simulation import Truth, evaluate, mean_return, simulate, state_table
+from benchmarks import peers
+from benchmarks.cases import log_of, truth_of
+from benchmarks.families import DEVELOPMENT, KEPT_ASIDE
+from benchmarks.simulation import earned, evaluate, mean_return, simulate, state_table
 
-ROWS, SEED = 50_000, 7
-METHODS = ("kbb", "lstd", "brm", "fvi")
-GIVEN = [(name, "logged") for name in ("warehouse", "lender", "pendulum", "tariff")]
-GIVEN += [(name, "target") for name in ("warehouse", "turbine")]
-SEARCHED = ("warehouse", "turbine")
-PICTURE = Path(__file__).parents[1] / "docs/images/accuracy.png"
+FAMILIES = {"development": DEVELOPMENT, "kept-aside": KEPT_ASIDE}
+POLICIES = ("logged", "target", "optimal")
+PEERS = {"tuned": peers.tuned, "stock": peers.stock}
 
 
-def stock_loop(problem, log, policy):
-    """What a user would write: fitted iteration on XGBoost's defaults, until the discount has left 1% of the error.
-
-    Yields each round's Q as a function of states.
-    """
-    log = log.sort_by([("episode", "ascending"), ("step", "ascending")])
-    x = np.column_stack([log[name] for name in problem.columns]).astype(float)
-    steps = np.flatnonzero(log["reward"].is_valid())
-    reward, taken, ended = (log[name].take(steps).to_numpy() for name in ("reward", "action", "terminal"))
-    after, actions = x[np.minimum(steps + 1, len(x) - 1)], 1 if policy == "logged" else problem.n_actions
-    kinds = ["c" if name in problem.categorical else "q" for name in problem.columns] + ["q"]
-    inputs = np.column_stack([x[steps], taken % actions])
-    matrix, following = xgboost.QuantileDMatrix(inputs, feature_types=kinds, enable_categorical=True), 0
-    for _ in range(int(np.log(0.01) / np.log(problem.gamma))):
-        matrix.set_label(reward + problem.gamma * ~ended * following)
-        trees = xgboost.train({}, matrix, 100)
-
-        def q(x, trees=trees):
-            return np.column_stack([trees.inplace_predict(np.insert(x, x.shape[1], a, 1)) for a in range(actions)])
-
-        following = value_of(q, problem, policy, after)
-        yield q
+def measure(problem, policy, rows, method):
+    model, seconds = peers.timed(evaluate, problem, log_of(problem, rows), policy, method=method)
+    if policy == "optimal":
+        score = earned(problem, lambda x: np.array(model.predict(state_table(problem, x)).actions, int))
+    else:
+        score = truth_of(problem, policy).error_of(model)
+    return peers.Result(score, seconds, method)
 
 
-def value_of(q, problem, policy, x):
-    return (q(x) * problem.target(x)).sum(1) if policy == "target" else q(x).max(1)
+def gain(ours, theirs, logged):
+    """Our gain over the log's return as a share of the peer's, which means nothing where the peer gains nothing."""
+    return (ours - logged) / (theirs - logged) if theirs > logged else np.nan
 
 
-def timed(work, *arguments, **settings):
-    started = time.perf_counter()
-    return work(*arguments, **settings), time.perf_counter() - started
+def print_row(*cells):
+    print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def compare_errors(name, policy, axes):
-    problem = PROBLEMS[name]
-    log, truth, started = simulate(problem, ROWS, SEED), Truth(problem, policy), time.perf_counter()
-    rounds = [(time.perf_counter() - started, q) for q in stock_loop(problem, log, policy)]
-    curve = [(seconds, truth.error(value_of(q, problem, policy, truth.x))) for seconds, q in rounds]
-    axes.loglog(*zip(*curve, strict=True), color="grey", label="stock XGBoost")
-    cells = []
-    for method in METHODS:
-        model, seconds = timed(evaluate, problem, log, policy, method=method)
-        error = truth.error_of(model)
-        axes.loglog(seconds, error, "o", label=method)
-        cells.append(f"{error:.1f}%, {seconds:.1f} s")
-    axes.set_title(f"{name}, {policy}")
-    return [f"{name}, {policy}", *cells, f"{curve[-1][1]:.1f}%, {curve[-1][0]:.0f} s"]
+def compare(problems, policy, rows, methods, rivals):
+    """Print a table. Under its cases are each ratio's mean, which for errors is geometric, and its worst."""
+    optimal, ratios = policy == "optimal", []
+    title = "return, CPU time (ratio of gains" if optimal else "error in %, CPU time (ratio of errors"
+    print(f"\n{policy}: {title} to: {', '.join(rivals) or 'no peer'})\n")
+    print_row("Problem", *(f"`{method}`" for method in methods), *(f"{rival} XGBoost" for rival in rivals))
+    print_row(*["---"] * (1 + len(methods) + len(rivals)))
+
+    def figures(values):
+        return ", ".join(f"{value:.2f}" for value in values)
+
+    def cell(result, note):
+        return f"{result.score:.2f}, {result.seconds:.1f} s" + (f" ({note})" if note else "")
+
+    for problem in problems:
+        if optimal and problem.continuous:
+            continue
+        ours = [measure(problem, policy, rows, method) for method in methods]
+        theirs = [PEERS[rival](problem, policy, rows) for rival in rivals]
+        logged = mean_return(problem, problem.logged, starts=500) if optimal else None
+        ratios.append(
+            [[gain(a.score, b.score, logged) if optimal else a.score / b.score for b in theirs] for a in ours]
+        )
+        print_row(
+            f"{problem} (logged: {logged:.2f})" if optimal else str(problem),
+            *map(cell, ours, map(figures, ratios[-1])),
+            *(cell(result, result.name) for result in theirs),
+        )
+    if ratios and rivals:
+        for name, summary in zip(
+            ("Mean", "Worst"), (np.nanmean, np.nanmin) if optimal else (gmean, np.max), strict=True
+        ):
+            print_row(name, *map(figures, summary(ratios, axis=0)), *[""] * len(rivals))
 
 
-def compare_returns(name):
-    problem = PROBLEMS[name]
-    log, cells = simulate(problem, ROWS, SEED), []
-
-    def earned(choose):
-        return mean_return(problem, lambda x: mostly(choose(x), problem.n_actions, 0), starts=500)
-
-    for method in METHODS:
-        model, seconds = timed(evaluate, problem, log, "optimal", method=method)
-        value = earned(lambda x, model=model: np.array(model.predict(state_table(problem, x)).actions, int))
-        cells.append(f"{value:.0f} ({model.policy_value.estimate:.0f}), {seconds:.1f} s")
-    rounds, seconds = timed(list, stock_loop(problem, log, "optimal"))
-    stock = f"{earned(lambda x: rounds[-1](x).argmax(1)):.0f}, {seconds:.0f} s"
-    return [f"{name} (logged: {mean_return(problem, problem.logged):.0f})", *cells, stock]
-
-
-def print_table(title, rows):
-    header = [title, *(f"`{method}`" for method in METHODS), "Stock XGBoost"]
-    print(f"\n| {' | '.join(header)} |\n|{' --- |' * len(header)}")
-    for row in rows:
-        print(f"| {' | '.join(row)} |", flush=True)
-
-
-def main():
-    evaluate(PROBLEMS["turbine"], simulate(PROBLEMS["turbine"], 500, seed=0))  # imports are not the fit's time
-    figure = Figure(figsize=(10, 5.5), layout="constrained")
-    panels = figure.subplots(2, 3, sharex=True).ravel()
-    print_table("Error, time", (compare_errors(*case, axes) for case, axes in zip(GIVEN, panels, strict=True)))
-    print_table("Return (claimed), time", map(compare_returns, SEARCHED))
-    figure.supxlabel("Seconds")
-    figure.supylabel("Error, % of the true values")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=5, frameon=False)
-    figure.savefig(PICTURE, dpi=100)
+def main(arguments=None):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("families", nargs="?", choices=FAMILIES, default="development")
+    parser.add_argument("policy", nargs="?", choices=POLICIES, help="by default, each in turn")
+    parser.add_argument("--rows", type=int, default=50_000)
+    parser.add_argument("--methods", nargs="+", choices=("kbb", "lstd", "brm", "fvi"), default=["kbb"])
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS), help="name none to run none")
+    parser.add_argument("--only", nargs="+", metavar="FAMILY", help="by default, all of them")
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0], help="each draws a problem from every family")
+    asked = parser.parse_args(arguments)
+    families = FAMILIES[asked.families]
+    if unknown := set(asked.only or ()) - set(families):
+        parser.error(f"{', '.join(sorted(unknown))}: not among the {asked.families} families, {', '.join(families)}")
+    problems = [families[name](seed) for name in asked.only or families for seed in asked.seeds]
+    evaluate(first := DEVELOPMENT["hotel"](), simulate(first, 500, seed=0))  # imports are not the fit's time
+    for policy in [asked.policy] if asked.policy else POLICIES:
+        compare(problems, policy, asked.rows, asked.methods, asked.peers)
 
 
 if __name__ == "__main__":

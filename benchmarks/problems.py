@@ -19,7 +19,27 @@ def never(x):
     return np.zeros(len(x), bool)
 
 
-class Warehouse:
+class Problem:
+    """`start(n, rng)` draws states, and `step(x, a, rng)` gives the rewards, the next states and which episodes ended.
+
+    `logged` and `target` are the policies. A log shows `columns`, and cuts an episode off after `episode_length` steps.
+    """
+
+    categorical = ()
+    # The action is a number. Policies give (n, 2) means and standard deviations, and the target's deviation is 0.
+    continuous = False
+    # The log is of independent steps from `start`.
+    pairs = False
+    # States end in so many columns that no log or policy sees. `restart(x, rng)` begins afresh from start states.
+    hidden = 0
+    # The true values' number of states, and of rollouts from each.
+    rollouts = (200, 500)
+
+    def __repr__(self):
+        return type(self).__name__.lower()
+
+
+class Warehouse(Problem):
     """Stock is ordered in cases of four and arrives two days later. The log runs lean; the target holds more."""
 
     columns, categorical = ("stock", "arriving", "ordered", "weekday", "buzz"), ("weekday",)
@@ -45,7 +65,7 @@ class Warehouse:
         return mostly(np.clip((26 + 3 * x[:, 4] - x[:, :3].sum(1)) // 4, 0, 3), 4, 0)
 
 
-class Turbine:
+class Turbine(Problem):
     """Run, service or replace a machine that fails rarely and dearly. The target lets it wear further."""
 
     columns, categorical = ("wear", "age", "load", "site", "humidity"), ("site",)
@@ -73,7 +93,7 @@ class Turbine:
         return mostly(np.where(x[:, 1] > 40, 2, x[:, 0] + x[:, 2] > 4.5), 3, 0)
 
 
-class Lender:
+class Lender(Problem):
     """Credit lines with long-tailed balances. A default ends the account and loses its balance."""
 
     columns, categorical = ("balance", "limit", "score", "late", "segment", "visits", "shoe"), ("segment",)
@@ -107,7 +127,7 @@ class Lender:
         return mostly(np.where(x[:, 3] >= 1, 2, x[:, 2] > 0.7), 3, 0.1)
 
 
-class Pendulum:
+class Pendulum(Problem):
     """A weak motor swings a pendulum up. The log does so clumsily."""
 
     columns, categorical = ("angle", "spin"), ()
@@ -134,7 +154,7 @@ class Pendulum:
         return mostly(self._rule(x), 3, 0.3)
 
 
-class Clinic:
+class Clinic(Problem):
     """Two waiting lists share one doctor, seen along a single path. A long urgent list risks a costly incident."""
 
     columns, categorical = ("urgent", "routine", "rush"), ()
@@ -160,7 +180,7 @@ class Clinic:
         return mostly(x[:, 1] > x[:, 0] - 2, 2, 0)
 
 
-class Sensors:
+class Sensors(Problem):
     """Twenty drifting readings, of which a few mixtures matter. It has one action."""
 
     columns, categorical = tuple(f"s{i}" for i in range(20)), ()
@@ -190,7 +210,7 @@ class Sensors:
         return value
 
 
-class Tariff:
+class Tariff(Problem):
     """Meters billed by rules with hard thresholds, and with little noise: work for trees, not for smooth features."""
 
     columns, categorical = ("usage", "peak", "credit", "contract", "meter"), ("contract",)
