@@ -259,6 +259,7 @@ class Donors(Family):
     """Rest, write to or ring a donor, who tires of being asked. The log does not show which donors are devoted."""
 
     columns, hidden = ("months", "pestered", "last_gift", "income"), 1
+    rollouts = (200, 8000)  # returns differ greatly between kinds
     n_actions, gamma, episode_length = 3, 0.96, 48
 
     def draw(self, rng):

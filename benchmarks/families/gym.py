@@ -40,6 +40,7 @@ class Environment(Family):
 
 class CartPole(Environment):
     id, columns, n_actions, slip = "CartPole-v1", ("place", "speed", "angle", "spin"), 2, 0.7
+    rollouts = (25, 800)  # a fall comes by chance, and steps are cheap
 
     def plan(self, x):
         return x[:, 2] + 0.3 * x[:, 3] > 0
