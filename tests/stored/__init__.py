@@ -1,13 +1,5 @@
-"""A service's data in each format that was released, with the predictions that it gave then.
+"""A service's data in each format that was released, with the answers that it gave then.
 
-After a new migration or artifact version, `python -m tests.stored` adds the current format.
+At a release with a new migration or artifact version, `python -m tests.stored` adds the current format. To write an
+earlier one again, run this folder with that release's code: `PYTHONPATH=CHECKOUT python tests/stored`.
 """
-
-from pathlib import Path
-
-from alembic.script import ScriptDirectory
-
-from kbb.models.artifact import VERSION
-
-FOLDER = Path(__file__).parent
-CURRENT = f"database-{ScriptDirectory(FOLDER.parents[1] / 'alembic').get_current_head()}-artifact-{VERSION}"
