@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from kbb.arrays import Floats
-from kbb.core.results import Log, Result
+from kbb.core.results import Log
+from kbb.core.transitions import Transitions
 from kbb.data import Prepared, Usage, prepare
 from kbb.errors import InputError
-from kbb.estimators.finite.states import is_finite, number_states
-from kbb.functions.finite import TableValues
+from kbb.estimators.tabular.estimator import TabularEstimator
+from kbb.estimators.tabular.states import is_finite, number_states
 from kbb.functions.lookup import is_label
-from kbb.functions.policies import Control, Learned, Rule
+from kbb.functions.policies import Learned
+from kbb.functions.predictor import Predictor
 from kbb.functions.support import Listed, Support, fit_support
 from kbb.models.model import Model
 from kbb.question import OptimalPolicy, Question
@@ -61,35 +62,19 @@ def run(
     del source  # a large table's memory is better spent on the fit
     pa.default_memory_pool().release_unused()
     _refuse_endless(prepared)
-    question, encoding = prepared.question, prepared.encoding
-    result, findings = study(
-        prepared.transitions,
-        question.options,
-        optimal=isinstance(question.policy, OptimalPolicy),
-        columns=encoding.names,
-        actions=encoding.actions,
-        rng=np.random.default_rng(question.seed),
-        log=Log(on_iteration),
-        logged=prepared.logged,
-        describe=encoding.describe,
-    )
-    advantage = None
+    question, encoding, data, log = prepared.question, prepared.encoding, prepared.transitions, Log(on_iteration)
+    found = study(data, question, encoding, np.random.default_rng(question.seed), log, prepared.logged)
+    result, advantage = found.evaluation, None
     if prepared.taken:
         actions, taken = prepared.taken
-        if advantage := fit_advantage(prepared.transitions, result, taken, len(actions)):
+        if advantage := fit_advantage(data, result, taken, len(actions)):
             encoding = replace(encoding, actions=actions)
-    return Model.build(
-        question,
-        encoding,
-        result,
-        findings,
-        policy=_final_policy(prepared, result),
-        support=_support(prepared, result),
-        usage=prepared.usage,
-        endings=prepared.endings,
-        advantage=advantage,
-        sample=_sample(prepared, result),
-    )
+    policy = Learned(found.chooser, data.n_actions, prepared.permissions) if found.chooser else prepared.policy
+    predictor = Predictor(encoding, result.value, policy, _support(data), prepared.endings, advantage)
+    known = data.here if prepared.logged is None else np.arange(len(data), len(data.states))
+    rows = np.random.default_rng(0).choice(known, min(len(known), PROFILE_ROWS), replace=False)
+    sample = data.states[rows], found.asked.expect(result.q)[rows]
+    return Model.build(question, predictor, found.findings, log.rows, sample, prepared.usage)
 
 
 def _refuse_endless(prepared: Prepared) -> None:
@@ -105,33 +90,14 @@ def _refuse_endless(prepared: Prepared) -> None:
 
 def _solve_finite(prepared: Prepared) -> None:
     """Only the solve, which is quick, shows whether some state of a finite chain earns for ever."""
-    from kbb.estimators.finite.gaps import Names
-    from kbb.estimators.finite.solver import FiniteSolver
-
-    solver = FiniteSolver(Names(prepared.encoding.describe, prepared.encoding.actions), np.random.default_rng(0))
-    solve = solver.optimise if isinstance(prepared.question.policy, OptimalPolicy) else solver.solve
+    estimator = TabularEstimator(prepared.encoding, np.random.default_rng(0))
+    solve = estimator.optimise if isinstance(prepared.question.policy, OptimalPolicy) else estimator.evaluate
     solve(prepared.transitions, Log())
 
 
-def _final_policy(prepared: Prepared, result: Result) -> Rule | Control | None:
-    if result.chooser:
-        return Learned(result.chooser, prepared.transitions.n_actions, prepared.permissions)
-    return prepared.policy
-
-
-def _support(prepared: Prepared, result: Result) -> Support:
+def _support(data: Transitions) -> Support:
     """Only states that the data leave are supported: nothing is known of one that they merely reach."""
-    data = prepared.transitions
-    if isinstance(result.value, TableValues) and not is_label(data.levels):
+    if not is_label(data.levels) and is_finite(data):
         states = number_states(data)
         return Listed(states.rows[np.unique(states.code[data.here])])
     return fit_support(data.states, data.levels, data.here)
-
-
-def _sample(prepared: Prepared, result: Result) -> tuple[Floats, Floats]:
-    """Some of the data's states, and their values under the policy."""
-    data = prepared.transitions
-    known = data.here if prepared.logged is None else np.arange(len(data), len(data.states))
-    rows = np.random.default_rng(0).choice(known, min(len(known), PROFILE_ROWS), replace=False)
-    assert result.q is not None
-    return data.states[rows], data.following(result.choices).expect(result.q)[rows]

@@ -1,17 +1,18 @@
-"""What every solver returns, and the convergence log that it writes on the way."""
+"""What every estimator returns, and the convergence log that it writes on the way."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
+
+import numpy as np
 
 from kbb.arrays import Flags, Floats, Ints
-from kbb.report import Iteration, StopReason
-
-if TYPE_CHECKING:
-    from kbb.trust.intervals import Estimate
+from kbb.core.estimates import Estimate
+from kbb.core.transitions import Transitions
+from kbb.report import Caveat, Iteration, StopReason
 
 
 class ValueFunction(Protocol):
@@ -31,60 +32,77 @@ class Chooser(Protocol):
         """(k,) action codes at (k, d) encoded states, among the `allowed` ones, (k, n_actions)."""
 
 
+@dataclass
 class Log:
-    """Collects a run's iterations, and hands each to `on_iteration` as it is made.
+    """Collects a run's iterations, and hands each to `on_iteration`."""
 
-    `true_error` measures a value function against the truth, where that is known.
-    """
+    on_iteration: Callable[[Iteration], None] | None = None
+    true_error: Callable[[ValueFunction], float] | None = None  # for a spec, whose true values are known
+    rows: list[Iteration] = field(default_factory=list)
+    started: float = field(default_factory=time.perf_counter)
 
-    def __init__(
-        self,
-        on_iteration: Callable[[Iteration], None] | None = None,
-        true_error: Callable[[ValueFunction], float] | None = None,
-    ) -> None:
-        self.on_iteration = on_iteration
-        self.true_error = true_error
-        self.rows: list[Iteration] = []
-        self._started = time.perf_counter()
-
-    def record(
-        self, value: Callable[[], ValueFunction], samples: int, bellman_residual: float, policy_value: float
-    ) -> None:
-        """Add a row. `value` builds the current value function, and is called only to measure its true error."""
-        row = Iteration(
-            iteration=len(self.rows) + 1,
-            seconds=time.perf_counter() - self._started,
-            samples=samples,
-            bellman_residual=bellman_residual,
-            policy_value=policy_value,
-            true_error=self.true_error(value()) if self.true_error else None,
+    def row(self, iteration: int, samples: int, residual: float, policy_value: float | None) -> Iteration:
+        seconds = time.perf_counter() - self.started
+        return Iteration(
+            iteration=iteration, seconds=seconds, samples=samples, bellman_residual=residual, policy_value=policy_value
         )
+
+    def add(self, row: Iteration) -> None:
         self.rows.append(row)
         if self.on_iteration:
             self.on_iteration(row)
 
+    def record(self, value: Callable[[], ValueFunction], data: Transitions, q: Floats, draws: int = 1) -> None:
+        """Add the row for Q at the data's states. `value` is called only to measure the true error."""
+        residual = float(np.sqrt(np.average(data.td_errors(q) ** 2, weights=data.weight)))
+        row = self.row(len(self.rows) + 1, draws * len(data), residual, data.policy_value(q))
+        row.true_error = self.true_error(value()) if self.true_error else None
+        self.add(row)
+
 
 @dataclass(frozen=True)
-class Result:
-    """A fitted value function, why the solver stopped, and what its uncertainty is computed from.
-
-    To first order, the error of `estimate` is the sum of `influence` plus the sampling error of the start states.
-    The arrays are None for an exact solution, which has `error_bound` instead.
-    """
+class Evaluation:
+    """A policy's fitted value function. To first order, the error of `estimate` is the sum of `influence`."""
 
     value: ValueFunction
     stop_reason: StopReason
-    history: list[Iteration]
     estimate: float  # the policy's value
-    q: Floats | None = None  # (m, n_actions) `value` at the data's states
-    visits: Floats | None = None  # (n,) how far `estimate` moves with each reward: the policy's discounted visits
-    influence: Floats | None = None  # (n,) each transition's share of the estimate's error: visits * TD error
-    held_out: Floats | None = None  # (m,) V at each state by a fit that left its group out; NaN where there is none
-    slack: float = 0.0  # a standard error for what the data cannot show, such as values where the log is thin
-    error_bound: float | None = None  # the most by which any state's value is off
-    chooser: Chooser | None = None  # the policy, where the solver searched for the best one
-    choices: Ints | None = None  # (m,) its action at each of the data's states
-    trials: list[Estimate] = field(default_factory=list)  # such a policy's value on episodes that did not choose it
-    open_columns: list[int] = field(default_factory=list)  # columns taken not to matter beyond the log's edge
-    warnings: list[str] = field(default_factory=list)
-    settings: dict[str, float] = field(default_factory=dict)  # what was chosen from the data, such as the ridge
+    q: Floats  # (m, n_actions) `value` at the data's states
+    occupancy: Floats  # (n,) how far `estimate` moves with each reward: the policy's discounted visits
+    influence: Floats  # (n,) occupancy * TD error
+    held_out: Floats  # (m,) V at each state by a fit that left its group out; NaN where there is none
+    bias_allowance: float  # a standard error for what the data cannot show, such as values where the log is thin
+    uncovered: float  # the share of the policy's discounted visits that the log hardly covers
+    caveats: list[Caveat]
+    settings: dict[str, float]  # what was chosen from the data, such as the ridge
+
+    def with_errors(self, data: Transitions, group: Ints | None = None, groups: int = 0) -> Estimate:
+        """The policy's value, with the errors of the transitions and of the start states summed by group.
+
+        Where `data` is a part of a log, `group`, (n,), and `groups` place its rows among the whole log's groups.
+        """
+        group, sampled = data.group if group is None else group, data.start_row >= 0
+        errors = np.bincount(group, self.influence, groups).astype(float)
+        starts = data.start_weight * (data.expect(self.q)[data.start] - self.estimate)
+        errors += np.bincount(group[data.start_row[sampled]], starts[sampled], len(errors))
+        return Estimate(self.estimate, errors, self.bias_allowance)
+
+
+@dataclass(frozen=True)
+class Search:
+    """The best policy that was found. Its `evaluation` is on the rows that chose it."""
+
+    evaluation: Evaluation
+    chooser: Chooser
+    choices: Ints  # (m,) its action at each of the data's states
+    trial: Callable[[int], Estimate]  # half 0 or 1 of the groups' estimate of the policy that the other half chose
+
+
+class Estimator(Protocol):
+    """One way through for every method."""
+
+    def evaluate(self, data: Transitions, log: Log) -> Evaluation:
+        """The values of `data.target`, or of the logged policy."""
+
+    def optimise(self, data: Transitions, log: Log) -> Search:
+        """The best policy that `data` supports."""

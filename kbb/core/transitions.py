@@ -78,6 +78,15 @@ class Transitions:
         """(n,) r + discount * V(next state) - Q(state, action), from Q at every state, (m, n_actions)."""
         return self.reward + self.discount * self.expect(q)[self.after] - q[self.here, self.taken]
 
+    def policy_value(self, q: Floats) -> float:
+        """The mean value of the start states, from Q at every state."""
+        return float(self.start_weight @ self.expect(q)[self.start])
+
+    @cached_property
+    def constant_value(self) -> float:
+        """The constant V whose TD errors have mean 0."""
+        return float(self.weight @ self.reward) / max(float(self.weight @ (1 - self.discount)), 1e-9 * len(self))
+
     def as_logged(self) -> Transitions:
         """The same rows, asking for the value of the policy that produced them."""
         return replace(self, action=None, n_actions=1, target=None, allowed=None, propensity=None)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from kbb.functions.policies import (
     Rule,
     StateTable,
     never_logged,
+    probability_table,
 )
 from kbb.functions.predictor import Predictor
 from kbb.functions.sources import Records, Rows, Source, refuse_any
@@ -157,17 +159,14 @@ def _state_table(policy: TablePolicy, encoding: Encoding) -> StateTable:
     encoded = {key: state for key in rows if (state := _encode_key(key, encoding)) is not None}
     if not encoded:
         raise _lacks_state("any of the states")
-    states, table = np.array(list(encoded.values())), np.zeros((len(encoded), len(encoding.actions)))
+    states = np.array(list(encoded.values()))
     if (twins := np.flatnonzero(RowIndex(states).find(states) != np.arange(len(states)))).size:
         raise InputError(
             "bad_policy", f"`policy.probabilities` lists state {encoding.describe(states[twins[0]])} twice."
         )
-    for at, key in enumerate(encoded):
-        for action, probability in rows[key].items():
-            if probability and label(action) not in encoding.actions:
-                raise never_logged(label(action), encoding.actions)
-            if probability:
-                table[at, encoding.actions.index(label(action))] += probability
+    table = probability_table(
+        [rows[key] for key in encoded], encoding.actions, partial(never_logged, logged=encoding.actions)
+    )
     return StateTable(states, table / table.sum(axis=1, keepdims=True))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from kbb.arrays import Floats, Ints
-from kbb.core.results import Result
+from kbb.core.results import Evaluation
 from kbb.core.transitions import Transitions
 from kbb.estimators.edges import without_unmatched
 from kbb.functions.advantage import Advantage
@@ -17,9 +17,8 @@ FITTED_ROWS = 20_000
 FITTED_CELLS = 200_000
 
 
-def fit_advantage(data: Transitions, result: Result, taken: Ints, n_actions: int) -> Advantage | None:
+def fit_advantage(data: Transitions, result: Evaluation, taken: Ints, n_actions: int) -> Advantage | None:
     """From a fit of the logged policy, and the (n,) codes of the actions that were `taken`."""
-    assert result.q is not None
     errors = data.td_errors(result.q)
     if isinstance(result.value, TableValues):
         return _exact(data, errors, taken, n_actions, result.value.index)

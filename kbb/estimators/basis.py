@@ -16,7 +16,7 @@ from kbb.arrays import Flags, Floats, Ints
 from kbb.estimators.sample import FOLDS
 from kbb.functions.smooth import Smooth
 from kbb.functions.trees import Trees
-from kbb.functions.values import Expansion, Learned
+from kbb.functions.values import Expansion, LearnedFunction
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Basis:
     mix: Floats  # (features, p) see `conditioner`
     smooth_blocks: Ints  # (p,)
     n_actions: int
-    learned: list[Learned] = field(default_factory=list)  # of one output each
+    learned: list[LearnedFunction] = field(default_factory=list)  # of one output each
     held: list[int] = field(default_factory=list)  # the fold that each learned function never saw
 
     @property
@@ -80,7 +80,7 @@ class Basis:
     def expansion(self, theta: Floats) -> Expansion:
         """The functions with coefficients (size, c), with all trees joined so that they predict in one pass."""
         trees = [each for each in self.learned if isinstance(each, Trees)]
-        others: list[Learned] = [each for each in self.learned if not isinstance(each, Trees)]
+        others: list[LearnedFunction] = [each for each in self.learned if not isinstance(each, Trees)]
         trees_last = np.argsort([isinstance(each, Trees) for each in self.learned], kind="stable")
         weights = np.tensordot(self.mix.astype(float), self.by_action(theta), 1)
         learned = [*others, Trees.join(trees)] if trees else others

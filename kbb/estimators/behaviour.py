@@ -23,13 +23,13 @@ def fit_behaviour(data: Transitions, rng: np.random.Generator) -> Behaviour:
     return Behaviour(trees, core_limits(data))
 
 
-def uncovered_share(data: Transitions, logged: Floats, visits: Floats) -> float:
+def uncovered_share(data: Transitions, logged: Floats, occupancy: Floats) -> float:
     """The share of the target's visits that take actions which are rare there under `logged`, (m, n_actions).
 
     The log cannot follow the target beyond such a step, so all that remains of that episode counts too.
     """
     assert data.target is not None
     rare = (data.target * is_rare(logged)).sum(1)
-    arrivals = np.maximum(visits, 0) * data.discount
+    arrivals = np.maximum(occupancy, 0) * data.discount
     rare_steps = data.start_weight @ rare[data.start] + arrivals @ rare[data.after]
     return float(rare_steps / (1 + rare_steps * arrivals.sum() / (1 + arrivals.sum())))

@@ -11,19 +11,20 @@ that fit the loss's gradient in f.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import cycle, islice
+from functools import partial
+from typing import Self
 
 import numpy as np
 
 from kbb.arrays import Flags, Floats
-from kbb.estimators.design import Stored
-from kbb.estimators.krylov import SHAPE, grown, is_negligible, learn_residual, residual_learners
-from kbb.estimators.lstd import Fit, Solver
-from kbb.estimators.sample import FOLDS, Sample
-from kbb.estimators.system import System, build_system, extend_system
-from kbb.functions.values import Learned
+from kbb.estimators.design import Design, Stored
+from kbb.estimators.krylov import OnFit, boost, grown, learn_residual
+from kbb.estimators.lstd import Factorisation, Fit
+from kbb.estimators.moments import Moments, extend_moments, moments_of
+from kbb.estimators.sample import Sample
+from kbb.functions.values import LearnedFunction
+from kbb.learners import SHAPE, Learner, residual_learners
 from kbb.learners.boosting import Booster
 from kbb.report import StopReason
 
@@ -36,17 +37,20 @@ VALUE_RIDGE = 3e-4
 class Minimax(Fit):
     """The saddle point. h may use the whole basis, and f all but its `auxiliary` functions."""
 
-    gram: System
+    gram: Moments
     auxiliary: Flags  # (size,)
 
-    def solver(self, a: Floats) -> Solver:
+    def on(self, sample: Sample, design: Design) -> Self:
+        return super().on(paper_sample(sample), design)
+
+    def solver(self, a: Floats) -> Factorisation:
         gram = np.einsum("fij,jf->ij", self.gram.a, self.design.basis.counted)
         gram *= len(self.sample.data) / gram[0, 0]
         a = a * ~self.auxiliary
         jitter = replace(self, ridges=0 * self.ridges).ridge
         chosen = self.ridge - jitter
-        first = Solver.of(gram + np.diag(AUXILIARY_RIDGE * chosen + jitter))(a).T
-        return Solver.of(first @ a + np.diag(VALUE_RIDGE * chosen + 1e-6 * jitter + self.auxiliary), first)
+        first = Factorisation.of(gram + np.diag(AUXILIARY_RIDGE * chosen + jitter))(a).T
+        return Factorisation.of(first @ a + np.diag(VALUE_RIDGE * chosen + 1e-6 * jitter + self.auxiliary), first)
 
 
 def paper_sample(sample: Sample) -> Sample:
@@ -55,32 +59,26 @@ def paper_sample(sample: Sample) -> Sample:
     return replace(sample, weight=weight / weight.mean(), trace=0.0)
 
 
-def minimax(fit: Fit) -> Minimax:
-    """The saddle point on the basis of `fit`."""
-    sample = paper_sample(fit.sample)
-    system, gram = build_system(sample, fit.design), build_system(_myopic(sample), fit.design)
-    return Minimax(sample, fit.design, system, fit.ridges, gram, np.zeros(fit.design.basis.size, bool))
+def bellman_residual_minimisation(fit: Fit, on_fit: OnFit, rounds: int, boosted: bool) -> tuple[Fit, StopReason]:
+    """The saddle point on the basis of `fit`, which boosting may then grow."""
+    sample, design = paper_sample(fit.sample), fit.design
+    moments, gram = moments_of(sample, design), moments_of(_myopic(sample), design)
+    saddle = Minimax(sample, design, moments, fit.ridges, gram, np.zeros(design.basis.size, bool))
+    on_fit(saddle)
+    if not boosted:
+        return saddle, "solved"
+    learners = residual_learners(sample.data)
+
+    def step(learner: Learner, fit: Minimax, held: int) -> Minimax:
+        if not (found := learn_residual(learner, sample, fit.td_errors, sample.fold == held)):
+            return fit
+        fit = _grown(fit, *found, held, auxiliary=learner is learners[-1])
+        return _grown(fit, *_descent(sample, found[1]), held, auxiliary=False) if learner is learners[-1] else fit
+
+    return boost(saddle, [partial(step, learner) for learner in learners], rounds, 1, on_fit)
 
 
-def boost_both(fit: Minimax, rounds: int, on_fit: Callable[[Fit], None]) -> tuple[Minimax, StopReason]:
-    sample, data = fit.sample, fit.sample.data
-    *level_learners, trees = residual_learners(data)
-    for held in islice(cycle(range(FOLDS)), rounds):
-        before = fit
-        for learner in (*level_learners, trees):
-            if is_negligible(fit):
-                return fit, "converged"
-            if found := learn_residual(learner, sample, fit.td_errors, sample.fold == held):
-                fit = _grown(fit, *found, held, auxiliary=learner is trees)
-                if learner is trees:
-                    fit = _grown(fit, *_descent(sample, found[1]), held, auxiliary=False)
-        if fit is before:
-            return fit, "noise_floor"
-        on_fit(fit)
-    return fit, "iteration_limit"
-
-
-def _descent(sample: Sample, residual: Floats) -> tuple[Learned, Floats]:
+def _descent(sample: Sample, residual: Floats) -> tuple[LearnedFunction, Floats]:
     """Trees along the loss's negative gradient: the fitted residual where a step leaves, less it where it arrives."""
     data = sample.data
     pull = sample.weight * residual[data.here, data.taken, 0]
@@ -93,10 +91,10 @@ def _descent(sample: Sample, residual: Floats) -> tuple[Learned, Floats]:
     return function, function.q(data.states, data.n_actions)
 
 
-def _grown(fit: Minimax, function: Learned, values: Floats, held: int, auxiliary: bool) -> Minimax:
+def _grown(fit: Minimax, function: LearnedFunction, values: Floats, held: int, auxiliary: bool) -> Minimax:
     larger = grown(fit, function, values, held)
     assert isinstance(larger.design, Stored)
-    gram = extend_system(fit.gram, _myopic(fit.sample), larger.design)
+    gram = extend_moments(fit.gram, _myopic(fit.sample), larger.design)
     return replace(larger, gram=gram, auxiliary=np.append(fit.auxiliary, auxiliary))
 
 

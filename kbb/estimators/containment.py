@@ -12,11 +12,11 @@ from dataclasses import replace
 import numpy as np
 
 from kbb.arrays import Floats, Ints
+from kbb.estimators.bounds import possible_values
 from kbb.estimators.design import Stored
 from kbb.estimators.lstd import Fit
+from kbb.estimators.moments import Moments
 from kbb.estimators.sample import FOLDS
-from kbb.estimators.system import System
-from kbb.trust.bounds import possible_values
 
 TOLERATED = 0.01  # mean excess, as a share of the range of possible values
 PENALTY = 0.3  # beside a weight of 1 on each TD error
@@ -36,15 +36,15 @@ def contained(fit: Fit) -> Fit:
     stored, (states,) = fit.design.covering(data.after[rows])
     phi = _under_policy(stored, states, fit.sample.policy(data.after[rows]))
     weight = PENALTY * np.sum(fit.sample.weight) / len(rows)
-    a, b = fit.system.whole
+    a, b = fit.moments.whole
     step = fit.solver(a + weight * (phi.T @ phi))
-    values = np.full(len(rows), np.clip(data.reward.mean() / max(1 - data.discount.mean(), 1e-9), low, high))
+    values = np.full(len(rows), np.clip(data.constant_value, low, high))
     for _ in range(STEPS):
         values = phi @ step(b + weight * (values.clip(low, high).astype(np.float32) @ phi)).astype(np.float32)
     pinned = (values < low) | (values > high)
     phi, bounds = phi[pinned], values[pinned].clip(low, high)
     a, b = weight / FOLDS * (phi.T @ phi), weight / FOLDS * (bounds @ phi)
-    return replace(fit, system=System(fit.system.a + a, fit.system.b + b))
+    return replace(fit, moments=fit.moments + Moments(a, b))
 
 
 def _under_policy(stored: Stored, states: Ints, policy: Floats) -> Floats:

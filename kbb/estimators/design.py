@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 from kbb.arrays import Floats, Ints
 from kbb.estimators.basis import Basis
-from kbb.functions.values import Learned
+from kbb.functions.values import LearnedFunction
 from kbb.threads import CHUNK, chunks, in_parallel
 
 LARGE_CHUNK = 8 * CHUNK
@@ -81,7 +81,7 @@ class Stored(Design):
     def covering(self, *states: Ints) -> tuple[Stored, list[Ints]]:
         return self, list(states)
 
-    def grown(self, function: Learned, values: Floats, held: int) -> Stored:
+    def grown(self, function: LearnedFunction, values: Floats, held: int) -> Stored:
         """With one more learned function, whose values are (m, n_actions, 1)."""
         basis = replace(self.basis, learned=[*self.basis.learned, function], held=[*self.basis.held, held])
         return Stored(basis, self.smooth, np.concatenate([self.learned, values], axis=2, dtype=np.float32))

@@ -70,5 +70,6 @@ def _unlimited(data: Transitions) -> Floats:
     return np.full((2, len(data.levels)), [[-np.inf], [np.inf]], np.float32)
 
 
-def within(data: Transitions, limits: Floats) -> Transitions:
+def corrected(data: Transitions) -> Transitions:
+    limits, data = edge_limits(data), without_unmatched(data)
     return replace(data, states=data.states.clip(*limits)) if np.isfinite(limits).any() else data

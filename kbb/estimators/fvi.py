@@ -10,15 +10,19 @@ stop moving in a steady direction, or when what they have still to travel is neg
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from kbb.arrays import Floats, Ints
-from kbb.core.results import Log, Result
+from kbb.core.results import Estimator, Evaluation, Log, Search
 from kbb.core.transitions import Transitions
-from kbb.estimators.conclusion import SLACK, policy_value
+from kbb.estimators.bounds import check_bounds
+from kbb.estimators.crossfit import refitted_trial
+from kbb.estimators.edges import corrected
+from kbb.estimators.inference import BIAS_SHARE
+from kbb.functions.choosers import Greedy, best_allowed
 from kbb.functions.values import LinearValue, TreeValue
 from kbb.learners.boosting import Booster, Shape
 from kbb.report import StopReason
@@ -29,53 +33,64 @@ SHORTEST_WINDOW, LONGEST_WINDOW = 10, 25
 TOLERANCE = 1e-3  # of the targets' root mean square
 
 
-class FittedIteration:
-    """With `choose`, which turns Q into actions, this is fitted Q-iteration."""
+@dataclass(frozen=True)
+class FittedValueIteration:
+    smooth: Estimator
+    rounds: int
 
-    def __init__(self, data: Transitions, smooth: Result, choose: Callable[[Floats], Ints] | None = None) -> None:
-        assert isinstance(smooth.value, LinearValue) and smooth.q is not None and smooth.held_out is not None
-        self.data, self.smooth, self.choose = data.following(smooth.choices), smooth, choose
-        self.companion, self.smooth_q, self.held_out = smooth.value, smooth.q, smooth.held_out
+    def evaluate(self, data: Transitions, log: Log) -> Evaluation:
+        return _Iteration(corrected(data), self.smooth.evaluate(data, Log())).result(self.rounds, log)
+
+    def optimise(self, data: Transitions, log: Log) -> Search:
+        """Fitted Q-iteration. It is as cautious as the smooth search, whose errors it borrows."""
+        smooth, rows = self.smooth.optimise(data, Log()), corrected(data)
+        greedy = smooth.chooser
+        assert isinstance(greedy, Greedy)
+        penalty = greedy.penalty(rows.states, greedy.scores(rows.states), data.allowed)
+
+        def choose(q: Floats) -> Ints:
+            return best_allowed(q - penalty, data.allowed)
+
+        result = _Iteration(rows.following(smooth.choices), smooth.evaluation, choose).result(self.rounds, log)
+        assert isinstance(result.value, TreeValue)
+        chooser = replace(greedy, trees=result.value.trees)
+        return Search(result, chooser, choose(result.q), partial(refitted_trial, self, data))
+
+
+class _Iteration:
+    """With `choose`, which turns Q into actions, the policy follows each new Q."""
+
+    def __init__(self, data: Transitions, smooth: Evaluation, choose: Callable[[Floats], Ints] | None = None) -> None:
+        assert isinstance(smooth.value, LinearValue)
+        self.data, self.smooth, self.choose, self.companion = data, smooth, choose, smooth.value
         self.booster = Booster.on(data, budget())
 
-    def result(self, rounds: int, log: Log) -> Result:
-        shape = self._best_shape()
+    def result(self, rounds: int, log: Log) -> Evaluation:
+        smooth, shape = self.smooth, self._best_shape()
         targets, stop_reason = self._iterate(shape, rounds, log)
         value, q = self._fit(targets, replace(shape, trees=2 * shape.trees, rate=shape.rate / 2))
-        estimate = policy_value(self.data, q)
-        return replace(
-            self.smooth,
-            value=value,
-            stop_reason=stop_reason,
-            history=log.rows,
-            estimate=estimate,
-            q=q,
-            held_out=self.held_out + self.data.expect(q - self.smooth_q),
-            slack=float(np.hypot(self.smooth.slack, SLACK * (estimate - self.smooth.estimate))),
-            choices=self.choose(q) if self.choose else None,
-            trials=[],
-            settings={
-                "trees": shape.trees,
-                "depth": shape.depth,
-                "uncovered": self.smooth.settings.get("uncovered", 0),
-            },
+        estimate = self.data.policy_value(q)
+        allowance = float(np.hypot(smooth.bias_allowance, BIAS_SHARE * (estimate - smooth.estimate)))
+        result = replace(smooth, value=value, stop_reason=stop_reason, estimate=estimate, q=q, bias_allowance=allowance)
+        held_out, settings = (
+            smooth.held_out + self.data.expect(q - smooth.q),
+            {"trees": shape.trees, "depth": shape.depth},
         )
+        return check_bounds(self.data, replace(result, held_out=held_out, settings=dict(settings), caveats=[]))
 
     def _iterate(self, shape: Shape, rounds: int, log: Log) -> tuple[Floats, StopReason]:
         """The targets to fit last."""
         weight = self.data.weight
         leak = max(1 - float(np.average(self.data.discount, weights=weight)), 1e-9)
         window = int(np.clip(0.25 / leak, SHORTEST_WINDOW, LONGEST_WINDOW))
-        q = np.full(self.smooth_q.shape, np.average(self.data.reward, weights=weight) / leak)
+        q = np.full(self.smooth.q.shape, self.data.constant_value)
         means = [np.zeros(len(weight))]
         for done in range(1, rounds + 1):
             targets = self._targets(q)
             value, q = self._fit(targets, shape)
-            errors = self.data.td_errors(q)
-            residual = float(np.sqrt(np.average(errors**2, weights=weight)))
-            log.record(partial(replace, value), len(weight), residual, policy_value(self.data, q))
+            log.record(partial(replace, value), self.data, q)
             if self.data.action is None:  # the level is the slowest mode, and on-policy it has a closed form
-                q += np.average(errors, weights=weight) / leak
+                q += np.average(self.data.td_errors(q), weights=weight) / leak
             means[-1] += targets / window
             if done % window == 0:
                 if len(means) == 3 and _settled(*means):
@@ -98,7 +113,7 @@ class FittedIteration:
 
     def _best_shape(self) -> Shape:
         """The one that best predicts the smooth fit's targets on a quarter of the groups, from the others."""
-        data, targets, held = self.data, self._targets(self.smooth_q), self.data.group % 4 == 3
+        data, targets, held = self.data, self._targets(self.smooth.q), self.data.group % 4 == 3
 
         def loss(shape: Shape) -> float:
             q = self._fit(targets, shape, data.weight * ~held)[1]

@@ -9,69 +9,67 @@ error of the values themselves.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import cycle, islice, product
 from typing import TypeVar
 
 import numpy as np
 
 from kbb.arrays import Flags, Floats
-from kbb.core.transitions import Transitions
 from kbb.estimators.design import Stored
 from kbb.estimators.lstd import Fit
+from kbb.estimators.moments import extend_moments
 from kbb.estimators.sample import FOLDS, Sample
-from kbb.estimators.system import extend_system
-from kbb.functions.values import Learned
-from kbb.learners.boosting import Booster, Shape
-from kbb.learners.levels import fit_level_means
-from kbb.learners.smooth import MOST_LEVELS
+from kbb.functions.values import LearnedFunction
+from kbb.learners import Learner, residual_learners
 from kbb.report import StopReason
 
-SHAPE = Shape(trees=12, depth=6, rate=0.4)
 SIGNIFICANT = 2.0  # standard errors
 PATIENCE = 2  # rounds in a row that find nothing, once some round has found something
 WORSENING = 1.01  # LSTD does not minimise the residuals, but a function that raises them more has upset it
 NEGLIGIBLE = 1e-5  # residuals, as a share of the values: what float32 features leave
 
 AnyFit = TypeVar("AnyFit", bound=Fit)
-Learner = Callable[[Floats, Floats], Learned]  # from residuals and weights
+OnFit = Callable[[Fit], None]
+Grow = Callable[[Fit, OnFit], tuple[Fit, StopReason]]  # what sets the methods apart, after the smooth start
 
 
-def boost(fit: Fit, rounds: int, on_fit: Callable[[Fit], None]) -> tuple[Fit, StopReason]:
-    sample, misses = fit.sample, 0
-    horizons = (False, True) if sample.carry.any() else (False,)
-    attempts = list(product(horizons, residual_learners(sample.data)))
+def krylov_bellman_boosting(fit: Fit, on_fit: OnFit, rounds: int) -> tuple[Fit, StopReason]:
+    def step(multi_step: bool, learner: Learner, fit: Fit, held: int) -> Fit:
+        residuals = fit.sample.lambda_returns(fit.td_errors) if multi_step else fit.td_errors
+        found = learn_residual(learner, fit.sample, residuals, fit.sample.fold == held)
+        larger = grown(fit, *found, held) if found else fit
+        return larger if _misfit(larger) <= WORSENING * _misfit(fit) else fit
+
+    horizons = (False, True) if fit.sample.trace_coefficient.any() else (False,)
+    steps = [partial(step, *each) for each in product(horizons, residual_learners(fit.sample.data))]
+    return boost(fit, steps, rounds, PATIENCE, on_fit)
+
+
+def boost(
+    fit: AnyFit, steps: Sequence[Callable[[AnyFit, int], AnyFit]], rounds: int, patience: int, on_fit: OnFit
+) -> tuple[AnyFit, StopReason]:
+    """Each round holds out another fold and takes the `steps`, which return the fit itself if they find nothing."""
+    misses = 0
     for held in islice(cycle(range(FOLDS)), rounds):
         before = fit
-        for multi_step, learner in attempts:
+        for step in steps:
             if is_negligible(fit):
                 return fit, "converged"
-            residuals = sample.ahead(fit.td_errors) if multi_step else fit.td_errors
-            if found := learn_residual(learner, sample, residuals, sample.fold == held):
-                larger = grown(fit, *found, held)
-                fit = larger if _misfit(larger) <= WORSENING * _misfit(fit) else fit
+            fit = step(fit, held)
         misses = misses + 1 if fit is before else 0
-        if misses >= (PATIENCE if fit.design.basis.learned else 1):
+        if misses >= (patience if fit.design.basis.learned else 1):
             return fit, "noise_floor"
         if not misses:
             on_fit(fit)
     return fit, "iteration_limit"
 
 
-def residual_learners(data: Transitions) -> list[Learner]:
-    """Means by level for each large category, and small trees."""
-    booster = Booster.on(data)
-
-    def level_means(column: int) -> Learner:
-        codes = data.states[data.here, column].astype(int)
-        return lambda y, weight: fit_level_means(column, codes, data.levels[column], y, weight)
-
-    large = [level_means(int(column)) for column in np.flatnonzero(data.levels > MOST_LEVELS)]
-    return [*large, lambda y, weight: booster.fit(y, SHAPE, weight)]
-
-
-def learn_residual(learner: Learner, sample: Sample, residuals: Floats, held: Flags) -> tuple[Learned, Floats] | None:
+def learn_residual(
+    learner: Learner, sample: Sample, residuals: Floats, held: Flags
+) -> tuple[LearnedFunction, Floats] | None:
     """A function and its values at the states, if it predicts the residuals of the `held` rows, which it never saw."""
     data = sample.data
     if held.all():
@@ -84,10 +82,10 @@ def learn_residual(learner: Learner, sample: Sample, residuals: Floats, held: Fl
     return (function, values) if evidence.sum() > SIGNIFICANT * np.linalg.norm(evidence) else None
 
 
-def grown(fit: AnyFit, function: Learned, values: Floats, held: int) -> AnyFit:
+def grown(fit: AnyFit, function: LearnedFunction, values: Floats, held: int) -> AnyFit:
     assert isinstance(fit.design, Stored)
     design = fit.design.grown(function, values, held)
-    return replace(fit, design=design, system=extend_system(fit.system, fit.sample, design))
+    return replace(fit, design=design, moments=extend_moments(fit.moments, fit.sample, design))
 
 
 def is_negligible(fit: Fit) -> bool:
@@ -96,4 +94,4 @@ def is_negligible(fit: Fit) -> bool:
 
 
 def _misfit(fit: Fit) -> float:
-    return float(fit.sample.weight @ fit.sample.ahead(fit.td_errors) ** 2)
+    return float(fit.sample.weight @ fit.sample.lambda_returns(fit.td_errors) ** 2)

@@ -10,13 +10,14 @@ import numpy as np
 from kbb.arrays import Floats, Ints
 from kbb.estimators.basis import Basis
 from kbb.estimators.design import Stored, store
-from kbb.estimators.lstd import Fit, tuned_fit
+from kbb.estimators.innovations import linear_columns
+from kbb.estimators.lstd import Fit
+from kbb.estimators.moments import moments_of
+from kbb.estimators.ridge import tuned
 from kbb.estimators.sample import Sample
-from kbb.estimators.shocks import linear_columns
-from kbb.estimators.system import build_system
-from kbb.estimators.weights import learn_noise, reweighted
+from kbb.estimators.setup import Setup
+from kbb.estimators.weights import learn_variances, reweighted
 from kbb.functions.smooth import FIRST_OWN
-from kbb.functions.trees import Trees
 from kbb.learners.metric import MOST_DIRECTIONS, learn_metric, rank_columns, unit_spread
 from kbb.learners.smooth import CANDIDATES, choose_inputs, conditioner, make_smooth, spread_out
 from kbb.options import LstdOptions
@@ -35,17 +36,13 @@ FEW_INPUTS = 12  # need only one small fit to find their metric
 class SmoothStart:
     """Builds and fits one smooth basis after another, each shaped by the fit before it."""
 
-    def __init__(
-        self, sample: Sample, options: LstdOptions, all_rows: int, limits: Floats, rng: np.random.Generator
-    ) -> None:
-        self.options, self.all_rows, self.rng = options, all_rows, rng
-        data = sample.data
+    def __init__(self, setup: Setup, options: LstdOptions, rng: np.random.Generator) -> None:
+        self.options, self.all_rows, self.rng = options, len(setup.data), rng
+        sample, data, limits = setup.sample, setup.sample.data, setup.limits
         columns = _useful_columns(sample, rng)
         self.leading = columns[: min(LEADING_COLUMNS, MOST_COEFFICIENTS // (20 * data.n_actions))]
         self.inputs = choose_inputs(data.states, data.levels, columns, limits)
         self.u = self.inputs(data.states[rng.choice(data.here, min(len(data), 2000), replace=False)])
-        self.ramped, self.shocked = self.leading, columns[:0]
-        self.noise: list[Trees] = []
 
     def fit(self, sample: Sample, on_fit: Callable[[Fit], None]) -> Fit:
         fit = self.first(sample)
@@ -63,37 +60,33 @@ class SmoothStart:
     def first(self, sample: Sample) -> Fit:
         leading = np.isin(self.inputs.columns, self.leading[:MOST_DIRECTIONS])
         metric = unit_spread(np.eye(len(leading))[:, leading], self.u)
-        return self._fit(sample, metric, self._pilot_centres(sample), None, None)
+        return self._fit(sample, metric, self._pilot_centres(sample), self.leading, None)
 
     def refine(self, fit: Fit, large: bool) -> Fit:
         sample, basis = fit.sample, fit.design.basis
         metric = learn_metric(basis.smooth, basis.expansion(fit.theta[:, None]).smooth_weights[:, :, 0], self.u)
-        self.noise = learn_noise(fit)
+        sample = replace(sample, variances=learn_variances(fit))
         if large and basis.n_actions > 1 and isinstance(fit.design, Stored):
-            self.shocked = linear_columns(sample.data, fit.design.smooth)
-        weighted = reweighted(sample, self.noise, self.shocked, fit.q)
+            sample = replace(sample, linear_columns=list(linear_columns(sample.data, fit.design.smooth)))
         centres = self._centres(fit) if large else self._pilot_centres(sample)
-        if large and len(self.leading) > FEW_INPUTS:
-            self.ramped = _bent_columns(fit, self.leading)
-        return self._fit(weighted, metric, centres, _need(fit), fit.ridges)
+        ramped = _bent_columns(fit, self.leading) if large and len(self.leading) > FEW_INPUTS else self.leading
+        return self._fit(reweighted(sample, fit.q), metric, centres, ramped, fit)
 
-    def _fit(self, sample: Sample, metric: Floats, centres: int, need: Floats | None, earlier: Floats | None) -> Fit:
-        data = sample.data
+    def _fit(self, sample: Sample, metric: Floats, centres: int, ramped: Ints, earlier: Fit | None) -> Fit:
+        data, need = sample.data, _need(earlier) if earlier else None
         candidates = data.states[self.rng.choice(data.here, min(CANDIDATES, 8 * centres + 1), p=need)]
         chosen = spread_out(self.inputs(candidates) @ metric, centres, self.rng)
-        smooth = make_smooth(self.inputs, self.u, self.ramped, metric, chosen)
+        smooth = make_smooth(self.inputs, self.u, ramped, metric, chosen)
         mix = conditioner(smooth, self.u)
         design = store(Basis(smooth, mix, smooth.blocks(self.leading)[: mix.shape[1]], data.n_actions), data.states)
-        system = build_system(sample, design)
-        if self.options.ridge is None:
-            return tuned_fit(sample, design, system, earlier)
-        return Fit(sample, design, system, np.full(design.basis.blocks.max() + 1, self.options.ridge))
+        ridges = np.full(design.basis.blocks.max() + 1, self.options.ridge or 0.0)
+        fit = Fit(sample, design, moments_of(sample, design), ridges)
+        return tuned(fit, earlier.ridges if earlier else None) if self.options.ridge is None else fit
 
     def retuned(self, fit: Fit) -> Fit:
         """With ridges for a policy that goes elsewhere. They start low, since a block that was idle may now matter."""
-        if self.options.ridge is not None:
-            return fit
-        return replace(fit, ridges=tuned_fit(fit.sample, fit.design, fit.system, fit.ridges / REVIVAL).ridges)
+        lstd = Fit(fit.sample, fit.design, fit.moments, fit.ridges)
+        return replace(fit, ridges=tuned(lstd, fit.ridges / REVIVAL).ridges) if self.options.ridge is None else fit
 
     def _pilot_centres(self, sample: Sample) -> int:
         asked = PILOT_CENTRES if self.options.features is None else self.options.features
@@ -118,8 +111,7 @@ def _useful_columns(sample: Sample, rng: np.random.Generator) -> Ints:
         return np.arange(len(data.levels))
     rows = rng.permutation(len(data))[:10_000]
     ending = data.discount.max() - data.discount
-    level = data.reward.mean() / max(1 - data.discount.mean(), 1e-9)
-    returns = sample.ahead(data.reward - level * ending)
+    returns = sample.lambda_returns(data.reward - data.constant_value * ending)
     ranked = rank_columns(data.states[data.here[rows]], data.levels, returns[rows])
     return ranked[: max(1, min(MOST_COLUMNS, MOST_COEFFICIENTS // (3 * data.n_actions)))]
 
@@ -127,7 +119,7 @@ def _useful_columns(sample: Sample, rng: np.random.Generator) -> Ints:
 def _bent_columns(fit: Fit, leading: Ints) -> Ints:
     """The columns whose ramps the fit has a use for."""
     blocks = fit.design.basis.blocks // 2
-    freedom = np.bincount(blocks, fit.freedom[: len(blocks)], FIRST_OWN + 2 * len(leading))
+    freedom = np.bincount(blocks, fit.degrees_of_freedom[: len(blocks)], FIRST_OWN + 2 * len(leading))
     return leading[freedom[FIRST_OWN + 1 :: 2] > IDLE]
 
 
@@ -137,6 +129,6 @@ def _need(fit: Fit) -> Floats:
     errors = np.abs(fit.td_errors)
     errors /= np.sqrt(np.mean(errors**2)) or 1.0
     if sample.data.target is not None:
-        visits = np.maximum(fit.visits(fit.mean_basis(sample.data.here, sample.data.weight)), 0)
+        visits = np.maximum(fit.occupancy(fit.mean_basis(sample.data.here, sample.data.weight)), 0)
         errors *= np.minimum(visits / (visits.mean() or 1.0), 30)
     return (1 + errors) / (1 + errors).sum()

@@ -10,12 +10,14 @@ the constant is the direction in which the values converge most slowly.
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from kbb.arrays import Floats
-from kbb.core.results import Log, Result
+from kbb.core.results import Log
 from kbb.core.transitions import Transitions
 from kbb.functions.lookup import is_label
 from kbb.functions.textbook import Averages, Combination
@@ -26,33 +28,31 @@ REWARD_TREES = Shape(trees=100, depth=6, rate=0.2)
 LATER_TREES = Shape(trees=6, depth=2, rate=0.04)
 
 Draw = Callable[[], Transitions]
+Weigh = Callable[[Transitions, Floats], Floats]
 
 
-def krylov_bellman_boosting(draw: Draw, rounds: int, log: Log) -> Result:
-    """Each round fits the Bellman residual, adds that fit to the basis, and solves LSTD over the basis."""
-    return _boost(draw, rounds, log, _lstd)
+def algorithm_1(draw: Draw, rounds: int, log: Log, weigh: Weigh) -> Combination:
+    """Each round fits φ to the Bellman residual (equation 11), adds it to the basis, and sets V = Σ θ_j φ_j.
 
-
-def fitted_value_iteration(draw: Draw, rounds: int, log: Log) -> Result:
-    """Each round regresses on r + gamma V(x'), starting from V, so that a weak learner keeps what it has learned."""
-    return _boost(draw, rounds, log, lambda _, features: np.ones(features.shape[1]))
-
-
-def _boost(draw: Draw, rounds: int, log: Log, weigh: Callable[[Transitions, Floats], Floats]) -> Result:
-    """The loop that the two share. They differ only in how they `weigh` the fits so far."""
-    fits: list[Any] = []
-    weights: Floats = np.zeros(0)
+    With `lstd` to `weigh` the basis this is KBB. With `unit_weights` it is fitted value iteration.
+    """
+    basis: list[Any] = []
+    theta: Floats = np.zeros(0)
     value = None
-    for _ in range(rounds):
+    for done in range(1, rounds + 1):
         data = draw()
         features = value.basis(data.states) if value else np.zeros((len(data.states), 0))
-        fits.append(_regress(data, data.td_errors(features @ weights[:, None]), first=not fits))
-        features = np.hstack([features, fits[-1](data.states)])
-        weights = weigh(data, features)
-        value = Combination(type(fits[0]).join(fits), weights)
-        estimate = _record(log, data, value, features @ weights[:, None])
+        basis.append(_regress(data, data.td_errors(features @ theta[:, None]), first=not basis))
+        features = np.hstack([features, basis[-1](data.states)])
+        theta = weigh(data, features)
+        value = Combination(type(basis[0]).join(basis), theta)
+        log.record(partial(replace, value), data, features @ theta[:, None], draws=done)
     assert value is not None
-    return Result(value, "iteration_limit", log.rows, estimate)
+    return value
+
+
+def unit_weights(data: Transitions, features: Floats) -> Floats:
+    return np.ones(features.shape[1])
 
 
 def _regress(data: Transitions, target: Floats, first: bool) -> Trees | Averages:
@@ -64,17 +64,10 @@ def _regress(data: Transitions, target: Floats, first: bool) -> Trees | Averages
     return Averages(np.where(counts > 0, averages, target.mean())[:, None])
 
 
-def _lstd(data: Transitions, features: Floats) -> Floats:
+def lstd(data: Transitions, features: Floats) -> Floats:
     """The weights that leave the TD errors orthogonal to `features`, (m, c); the least such, if some are dependent."""
     here = features[data.here]
     scale = np.linalg.norm(here, axis=0)
     scale[scale == 0] = 1
-    system = here.T @ (here - data.discount[:, None] * features[data.after]) / np.outer(scale, scale)
-    return np.linalg.lstsq(system, here.T @ data.reward / scale, rcond=1e-12)[0] / scale
-
-
-def _record(log: Log, data: Transitions, value: Combination, q: Floats) -> float:
-    estimate = float(data.start_weight @ q[data.start, 0])
-    residual = float(np.sqrt(np.mean(data.td_errors(q) ** 2)))
-    log.record(lambda: value, len(data) * (len(log.rows) + 1), residual, estimate)
-    return estimate
+    moments = here.T @ (here - data.discount[:, None] * features[data.after]) / np.outer(scale, scale)
+    return np.linalg.lstsq(moments, here.T @ data.reward / scale, rcond=1e-12)[0] / scale

@@ -9,9 +9,9 @@ import numpy as np
 from kbb.arrays import Floats, Ints
 from kbb.core.transitions import Transitions
 from kbb.estimators.balance import balancing_weights
+from kbb.estimators.innovations import measure_innovations
 from kbb.estimators.lstd import Fit
 from kbb.estimators.sample import Sample
-from kbb.estimators.shocks import measure_shocks
 from kbb.functions.trees import Trees, with_action
 from kbb.learners.boosting import Booster, Shape
 from kbb.threads import in_parallel
@@ -27,32 +27,37 @@ def noise_inputs(data: Transitions, q: Floats, rows: Ints) -> Floats:
     return np.column_stack([with_action(data.states[here], taken), q[here, taken].astype(np.float32)])
 
 
-def learn_noise(fit: Fit) -> list[Trees]:
-    """For the rows in even and in odd bins, their variance over a floor, as learned from the others.
+def learn_variances(fit: Fit) -> list[Trees]:
+    """For the rows in even and in odd clusters, their variance over a floor, as learned from the others.
 
     A weight that had seen its own row would discount rare, costly outcomes, and bias the value. The floor
     rises as the fit runs out of features, since its residuals are then misfit, which deserves attention, and not noise.
     """
     sample, data = fit.sample, fit.sample.data
-    squares = sample.ahead(fit.td_errors) ** 2
+    squares = sample.lambda_returns(fit.td_errors) ** 2
     squares /= squares.mean() or 1.0
     floor = FLOOR / max(1 - fit.saturation**2, 0.01) ** 2
     categorical = np.append(data.levels > 0, [True, False])
 
     def learn(half: int) -> Trees:
-        rows = np.flatnonzero(sample.bins % 2 != half)
+        rows = np.flatnonzero(sample.clusters % 2 != half)
         rows = rows[:: 1 + len(rows) // MOST_ROWS]
         return Booster(noise_inputs(data, fit.q, rows), categorical).fit(squares[rows] / floor, SHAPE)
 
     return in_parallel(learn, range(2)) if len(data) >= FEWEST_ROWS and squares.any() else []
 
 
-def reweighted(sample: Sample, halves: list[Trees], shocked: Ints, q: Floats) -> Sample:
-    """With the user's weights over the floored variance, and with both controls, going by an earlier fit's `q`."""
+def reweighted(sample: Sample, q: Floats) -> Sample:
+    """With the user's weights over the floored variance, and both control variates, from an earlier fit's `q`."""
     data = sample.data
     balance = balancing_weights(data, data.expect(q))
     weight = data.weight * balance
-    for half, trees in enumerate(halves):
-        for rows in np.array_split(np.flatnonzero(sample.bins % 2 == half), 1 + len(data) // 100_000):
+    for half, trees in enumerate(sample.variances):
+        for rows in np.array_split(np.flatnonzero(sample.clusters % 2 == half), 1 + len(data) // 100_000):
             weight[rows] /= np.maximum(trees(noise_inputs(data, q, rows))[:, 0], 0) + 1
-    return replace(sample, weight=weight / weight.mean(), balance=balance, shocks=measure_shocks(data, shocked, q))
+    return replace(
+        sample,
+        weight=weight / weight.mean(),
+        balance=balance,
+        innovations=measure_innovations(data, np.array(sample.linear_columns, int), q),
+    )

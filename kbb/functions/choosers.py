@@ -47,13 +47,14 @@ class Greedy:
     behaviour: Behaviour | None
     trees: Trees | None = None
 
+    def penalty(self, states: Floats, scores: Floats, allowed: Flags | None) -> Floats | float:
+        return pessimism_penalty(self.behaviour.support(states), scores[:, :, 1:], allowed) if self.behaviour else 0.0
+
     def choose(self, states: Floats, allowed: Flags | None) -> Ints:
         def some(rows: slice) -> Ints:
             scores, mask = self.scores(states[rows]), None if allowed is None else allowed[rows]
             q = (self.trees.q(states[rows], scores.shape[1]) if self.trees else scores)[:, :, 0]
-            if self.behaviour:
-                q = q - hesitation(self.behaviour.support(states[rows]), scores[:, :, 1:], mask)
-            return best_allowed(q, mask)
+            return best_allowed(q - self.penalty(states[rows], scores, mask), mask)
 
         return np.concatenate(in_parallel(some, chunks(max(len(states), 1))))
 
@@ -66,10 +67,10 @@ def best_allowed(scores: Floats, allowed: Flags | None) -> Ints:
     return (scores if allowed is None else np.where(allowed, scores, -np.inf)).argmax(1)
 
 
-def hesitation(logged: Floats, errors: Floats, allowed: Flags | None) -> Floats:
+def pessimism_penalty(logged: Floats, errors: Floats, allowed: Flags | None) -> Floats:
     """(k, n_actions) to take off Q: the noise in each action's gain over the log's usual one, or all if it is rare."""
     usual = np.arange(len(logged)), best_allowed(logged, allowed)
     gaps = errors - errors[usual][:, None]
-    doubt = np.where(is_rare(logged), np.inf, CAUTION * np.sqrt(np.einsum("kac,kac->ka", gaps, gaps)))
-    doubt[usual] = 0
-    return doubt
+    penalty = np.where(is_rare(logged), np.inf, CAUTION * np.sqrt(np.einsum("kac,kac->ka", gaps, gaps)))
+    penalty[usual] = 0
+    return penalty

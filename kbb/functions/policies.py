@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
@@ -15,6 +16,7 @@ from kbb.functions.lookup import RowIndex
 from kbb.functions.parts import part
 from kbb.functions.sources import Source, refuse_any
 from kbb.question import PROBABILITY_SLACK
+from kbb.tables import label
 
 if TYPE_CHECKING:
     from kbb.functions.encoding import Encoding
@@ -223,6 +225,20 @@ class Control:
         problem = f"has an empty cell in {self.inputs}. Give the action that the policy would take there."
         refuse_any(np.any(np.isnan(given), axis=1), source, "missing_action", problem)
         return given
+
+
+def probability_table(
+    rows: Sequence[Mapping[str, float]], actions: list[str], lacking: Callable[[str], Exception]
+) -> Floats:
+    """(len(rows), n_actions) from a `table` policy's rows. `lacking` makes the error for an unknown action."""
+    table, code_of = np.zeros((len(rows), len(actions))), {action: code for code, action in enumerate(actions)}
+    for at, action, share in (
+        (at, label(key), share) for at, row in enumerate(rows) for key, share in row.items() if share
+    ):
+        if action not in code_of:
+            raise lacking(action)
+        table[at, code_of[action]] += share
+    return table
 
 
 def _one_hot(labels: list[str | None], indices: Ints, actions: list[str]) -> Floats:

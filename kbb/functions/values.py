@@ -13,7 +13,7 @@ from kbb.functions.smooth import Smooth
 from kbb.functions.trees import Trees
 from kbb.threads import chunks
 
-Learned = Trees | LevelMeans
+LearnedFunction = Trees | LevelMeans
 ROWS = 256  # at a time, so that float64 features stay in the processor's cache
 
 
@@ -23,7 +23,7 @@ class Expansion:
     """c functions of state and action in one basis."""
 
     smooth: Smooth
-    learned: list[Learned]
+    learned: list[LearnedFunction]
     smooth_weights: Floats  # (features, n_actions, c)
     learned_weights: Floats  # (outputs of `learned`, c)
 

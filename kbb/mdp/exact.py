@@ -8,13 +8,12 @@ still moves the values.
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
-from kbb.core.results import Result
-from kbb.mdp.task import Solution, Task, V, relative_error
-from kbb.mdp.trail import Measure, OnIteration, Trail
+from kbb.core.results import Log
+from kbb.mdp.task import Answer, Solution, Task, V, relative_error
+from kbb.mdp.trail import Measure, Trail
 from kbb.options import ExactOptions
-from kbb.report import Findings, Interval, StopReason
+from kbb.report import Caveat, Findings, Interval, StopReason
 
 DEFAULT = ExactOptions.model_validate({})
 VI_SPACING = 0.01
@@ -22,8 +21,8 @@ EXACT_SPACING = 0.2  # each of these rows holds a value for every state until th
 NEGLIGIBLE = 1e-6  # an error bound, as a share of the values, that deserves no warning
 
 
-def exact(task: Task[V], options: ExactOptions, on_iteration: OnIteration) -> tuple[Result, Findings]:
-    trail: Trail[V] = Trail(on_iteration, EXACT_SPACING, preview=task.policy_value)
+def exact(task: Task[V], options: ExactOptions, log: Log) -> tuple[Answer, Findings]:
+    trail: Trail[V] = Trail(log, EXACT_SPACING, preview=task.policy_value)
     if options.horizon:
         following, truth = _backward_induction(task, options.horizon)
         trail.add(truth.values, 0.0)
@@ -32,14 +31,14 @@ def exact(task: Task[V], options: ExactOptions, on_iteration: OnIteration) -> tu
         following = truth.values
     reference = truth if truth.finished else task.solve(options.tolerance, DEFAULT.rounds)
     trail.publish(_measure(task, reference.values), last=True)
-    return _answer(task, following, reference, options, trail, "solved" if truth.finished else "iteration_limit")
+    return _answer(task, following, reference, options, "solved" if truth.finished else "iteration_limit")
 
 
-def value_iteration(task: Task[V], options: ExactOptions, on_iteration: OnIteration) -> tuple[Result, Findings]:
+def value_iteration(task: Task[V], options: ExactOptions, log: Log) -> tuple[Answer, Findings]:
     horizon = options.horizon
     truth = _backward_induction(task, horizon)[1] if horizon else task.solve(options.tolerance / 100, DEFAULT.rounds)
     close_enough = options.tolerance - truth.error_bound
-    trail: Trail[V] = Trail(on_iteration, VI_SPACING)
+    trail: Trail[V] = Trail(log, VI_SPACING)
     measure, values, done = _measure(task, truth.values), task.first(horizon), False
     for step in range(1, options.rounds + 1):
         following, values = values, task.backup(values)
@@ -53,7 +52,7 @@ def value_iteration(task: Task[V], options: ExactOptions, on_iteration: OnIterat
         if done:
             break
     trail.publish(measure, last=True)
-    return _answer(task, following, truth, options, trail, "converged" if done else "iteration_limit")
+    return _answer(task, following, truth, options, "converged" if done else "iteration_limit")
 
 
 def _backward_induction(task: Task[V], horizon: int) -> tuple[V, Solution[V]]:
@@ -71,26 +70,32 @@ def _measure(task: Task[V], truth: V) -> Measure[V]:
 
 
 def _answer(
-    task: Task[V], following: V, truth: Solution[V], options: ExactOptions, trail: Trail[V], stop_reason: StopReason
-) -> tuple[Result, Findings]:
+    task: Task[V], following: V, truth: Solution[V], options: ExactOptions, stop_reason: StopReason
+) -> tuple[Answer, Findings]:
     result, values = task.result(following, settled=stop_reason != "iteration_limit")
-    distance = task.distance(values, truth.values)
+    estimate, distance = task.policy_value(values), task.distance(values, truth.values)
     bound = distance + truth.error_bound
     margin = bound if math.isfinite(bound) else distance
     findings = Findings(
-        policy_value=Interval(estimate=result.estimate, low=result.estimate - margin, high=result.estimate + margin),
+        policy_value=Interval(estimate=estimate, low=estimate - margin, high=estimate + margin),
         stop_reason=stop_reason,
         error_bound=bound if math.isfinite(bound) else None,
     )
     if stop_reason == "iteration_limit":
-        findings.warnings.append(
-            f"The run stopped at its limit of {options.rounds:,} iterations before it converged, and values may be off "
-            f"by {margin:.3g}. Raise `rounds` in the options."
+        findings.warn(
+            Caveat(
+                "iteration_limit",
+                f"The run stopped at its limit of {options.rounds:,} iterations before it converged, and values may be "
+                f"off by {margin:.3g}. Raise `rounds` in the options.",
+            )
         )
     elif bound > max(options.tolerance, NEGLIGIBLE * task.distance(values, task.first(horizon=1))):
         effect = f"values may be off by {bound:.3g}" if math.isfinite(bound) else "the error cannot be bounded"
-        findings.warnings.append(
-            f"The values satisfy the Bellman equation to within rounding. But episodes can last so many steps that "
-            f"rounding adds up, so {effect}. A smaller gamma gives a tight bound."
+        findings.warn(
+            Caveat(
+                "rounding",
+                "The values satisfy the Bellman equation to within rounding. But episodes can last so many steps that "
+                f"rounding adds up, so {effect}. A smaller gamma gives a tight bound.",
+            )
         )
-    return replace(result, stop_reason=stop_reason, history=trail.rows, error_bound=findings.error_bound), findings
+    return result, findings

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from kbb.arrays import Floats, Ints
 from kbb.core.chain import evaluate_chain, rounding_share
 from kbb.core.linear import largest
-from kbb.core.results import Result, ValueFunction
+from kbb.core.results import ValueFunction
 from kbb.core.transitions import Transitions
 from kbb.functions.encoding import Encoding
 from kbb.functions.policies import StateTable
@@ -21,7 +21,7 @@ from kbb.mdp.bellman import Bellman
 from kbb.mdp.control import Optimum, optimise
 from kbb.mdp.endings import finite_policy, refuse_endless, refuse_free_rewards
 from kbb.mdp.finite import FiniteMdp, choose
-from kbb.mdp.task import Solution
+from kbb.mdp.task import Answer, Solution
 from kbb.mdp.trail import Trail
 
 
@@ -97,7 +97,7 @@ class FiniteTask:
     def policy_value(self, values: Floats) -> float:
         return float(self.mdp.start @ values)
 
-    def result(self, following: Floats, settled: bool) -> tuple[Result, Floats]:
+    def result(self, following: Floats, settled: bool) -> tuple[Answer, Floats]:
         q, chooser = self._problem.q(following).T, None
         if self.policy is None:
             # Without a discount, an action that ties with the best may circle for ever; those of `solve` never do.
@@ -105,7 +105,7 @@ class FiniteTask:
             values, chooser = q[np.arange(len(q)), actions], StateActions(actions)
         else:
             values = expected(q, self.policy.T)
-        return Result(StateValues.of(q, values), "solved", [], self.policy_value(values), chooser=chooser), values
+        return Answer(StateValues.of(q, values), chooser), values
 
     def sample(self, count: int, rng: np.random.Generator, chain: bool = False) -> Transitions:
         mdp, (states, weights) = self.mdp, self.probe
@@ -150,14 +150,14 @@ class FiniteTask:
             return q[:, 0]
         return np.where(self.mdp.allowed.T, q, -np.inf).max(1) if self.policy is None else expected(q, self.policy.T)
 
-    def adopt(self, result: Result) -> Result:
+    def adopt(self, answer: Answer) -> Answer:
         states, allowed = self.probe[0], self.mdp.allowed.T
-        q, chooser = np.where(allowed, result.value.q(states), -np.inf), None
+        q, chooser = np.where(allowed, answer.value.q(states), -np.inf), None
         if self.policy is None:
-            assert result.chooser is not None
-            chooser = StateActions(result.chooser.choose(states, allowed))
+            assert answer.chooser is not None
+            chooser = StateActions(answer.chooser.choose(states, allowed))
             weights = (chooser.actions[:, None] == np.arange(q.shape[1])).astype(float)
         else:
             weights = self.policy.T
-        value = StateValues.of(q, expected(q, weights), result.value.std_errors(states, weights))
-        return replace(result, value=value, chooser=chooser)
+        value = StateValues.of(q, expected(q, weights), answer.value.std_errors(states, weights))
+        return Answer(value, chooser)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow as pa
 
 from kbb.arrays import Floats
 from kbb.errors import InputError
+from kbb.functions.policies import probability_table
 from kbb.mdp.base import Mdp
 from kbb.mdp.finite import FiniteMdp
 from kbb.question import ConstantPolicy, LoggedPolicy, ModelPolicy, Policy, TablePolicy, UniformPolicy
@@ -61,16 +63,11 @@ def policy_table(mdp: FiniteMdp, policy: Policy, model: Model | None = None) -> 
 
 
 def _listed(mdp: FiniteMdp, policy: TablePolicy) -> Floats:
-    table = np.zeros(mdp.allowed.shape)
-    state_code = {text: code for code, text in enumerate(mdp.states)}
-    taken = dict.fromkeys(action for row in policy.probabilities.values() for action, share in row.items() if share)
-    action_code = {action: _action_code(mdp, action) for action in taken}
-    for state, row in policy.probabilities.items():
-        if (code := state_code.get(label(state))) is None:
-            raise InputError("bad_policy", f"The policy lists {state!r}, which is not a state of the spec. Remove it.")
-        for action, share in row.items():
-            if share:
-                table[action_code[action], code] += share
+    table, code_of = np.zeros(mdp.allowed.shape), {text: code for code, text in enumerate(mdp.states)}
+    if strays := [state for state in policy.probabilities if label(state) not in code_of]:
+        raise InputError("bad_policy", f"The policy lists {strays[0]!r}, which is not a state of the spec. Remove it.")
+    rows = probability_table(list(policy.probabilities.values()), mdp.info.actions, partial(_lacking, mdp))
+    np.add.at(table.T, [code_of[label(state)] for state in policy.probabilities], rows)
     return table
 
 
@@ -90,13 +87,14 @@ def _borrowed(mdp: FiniteMdp, model: Model | None) -> Floats:
 
 
 def _action_code(mdp: FiniteMdp, action: object) -> int:
-    actions = mdp.info.actions
-    if (text := label(action)) not in actions:
-        raise InputError(
-            "bad_policy",
-            f"The policy takes action {text!r}, which the spec lacks. Use one of {actions[:SHOWN_ACTIONS]}.",
-        )
-    return actions.index(text)
+    if (text := label(action)) not in mdp.info.actions:
+        raise _lacking(mdp, text)
+    return mdp.info.actions.index(text)
+
+
+def _lacking(mdp: FiniteMdp, action: str) -> InputError:
+    known = mdp.info.actions[:SHOWN_ACTIONS]
+    return InputError("bad_policy", f"The policy takes action {action!r}, which the spec lacks. Use one of {known}.")
 
 
 def _refuse_forbidden(mdp: FiniteMdp, table: Floats) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -11,7 +11,10 @@ import numpy as np
 
 from kbb.core.chain import EndlessReward
 from kbb.core.graph import LEAK
+from kbb.core.results import Log
 from kbb.errors import InputError, LimitError
+from kbb.functions.policies import Learned, Rule
+from kbb.functions.predictor import Predictor
 from kbb.mdp.base import Mdp
 from kbb.mdp.exact import exact, value_iteration
 from kbb.mdp.finite import FiniteMdp
@@ -20,10 +23,10 @@ from kbb.mdp.policy import check_kind, policy_table
 from kbb.mdp.system import QuadraticSystem
 from kbb.mdp.system_task import SystemTask
 from kbb.mdp.task import Task
-from kbb.mdp.trail import OnIteration
 from kbb.models.model import Model
 from kbb.options import ExactOptions, SampledOptions
 from kbb.question import LoggedPolicy, OptimalPolicy, Question
+from kbb.report import Caveat, Iteration
 
 SAMPLES_PER_PAIR = 20
 MOST_SAMPLES = 10_000_000
@@ -38,27 +41,33 @@ def check(mdp: Mdp, question: Question, policy_model: Model | None = None) -> Qu
 
 
 def solve(
-    mdp: Mdp, question: Question, *, policy_model: Model | None = None, on_iteration: OnIteration = None
+    mdp: Mdp,
+    question: Question,
+    *,
+    policy_model: Model | None = None,
+    on_iteration: Callable[[Iteration], None] | None = None,
 ) -> Model:
     """Answer the question. `policy_model` is the model that a `model` policy names."""
     question, task = _prepare(mdp, question, policy_model)
-    encoding, rule = task.encoding, task.rule
+    encoding, log = task.encoding, Log(on_iteration)
+    policy: Rule | None = task.rule
     with naming_endless(mdp):
         if isinstance(question.options, ExactOptions):
             method = exact if question.method == "exact" else value_iteration
-            result, findings = method(task, question.options, on_iteration)
+            answer, findings = method(task, question.options, log)
         else:
             from kbb.mdp import sampled  # only these methods need the learners, which are slow to import
 
             if _is_textbook(question):
-                result, findings = sampled.fit_textbook(task, question, on_iteration)
-                encoding, rule = replace(encoding, actions=[]), None
+                answer, findings = sampled.fit_textbook(task, question, log)
+                encoding, policy = replace(encoding, actions=[]), None
             else:
-                result, findings = sampled.fit(task, question, on_iteration)
-    findings.warnings[:0] = mdp.info.warnings
+                answer, findings = sampled.fit(task, question, log)
+    findings.warn(*(Caveat("spec", text) for text in mdp.info.warnings), first=True)
+    policy = Learned(answer.chooser, len(encoding.actions)) if answer.chooser else policy
     states, shown = task.probe[0], slice(None, None, 1 + len(task.probe[0]) // PROFILE_STATES)
-    sample = states[shown], np.asarray(task.estimates(result.value))[shown]
-    return Model.build(question, encoding, result, findings, policy=rule, sample=sample)
+    sample = states[shown], np.asarray(task.estimates(answer.value))[shown]
+    return Model.build(question, Predictor(encoding, answer.value, policy), findings, log.rows, sample)
 
 
 @contextmanager

@@ -9,12 +9,12 @@ import numpy as np
 
 from kbb.arrays import Floats
 from kbb.core.linear import EPSILON
-from kbb.core.results import Result, ValueFunction
+from kbb.core.results import ValueFunction
 from kbb.core.transitions import Transitions
 from kbb.functions.encoding import Encoding, numeric_feature, standardise
 from kbb.functions.specs import QuadraticValue
 from kbb.mdp.system import QuadraticSystem
-from kbb.mdp.task import Solution
+from kbb.mdp.task import Answer, Solution
 from kbb.mdp.trail import Trail
 
 PROBE_STATES = 10_000
@@ -77,9 +77,9 @@ class SystemTask:
     def policy_value(self, values: QuadraticValue) -> float:
         return float(np.sum(values.form * self.system.covariance) + values.offset)
 
-    def result(self, following: QuadraticValue, settled: bool) -> tuple[Result, QuadraticValue]:
+    def result(self, following: QuadraticValue, settled: bool) -> tuple[Answer, QuadraticValue]:
         values = self.backup(following)
-        return Result(values, "solved", [], self.policy_value(values)), values
+        return Answer(values, None), values
 
     def sample(self, count: int, rng: np.random.Generator, chain: bool = False) -> Transitions:
         states, reward, after = self.system.draw(count, rng)
@@ -101,5 +101,5 @@ class SystemTask:
     def estimates(self, value: ValueFunction) -> Floats:
         return value.q(self.probe[0])[:, 0]
 
-    def adopt(self, result: Result) -> Result:
-        return result
+    def adopt(self, answer: Answer) -> Answer:
+        return answer

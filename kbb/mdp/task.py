@@ -8,7 +8,7 @@ from typing import Generic, Protocol, TypeVar
 import numpy as np
 
 from kbb.arrays import Floats
-from kbb.core.results import Result, ValueFunction
+from kbb.core.results import Chooser, ValueFunction
 from kbb.core.transitions import Transitions
 from kbb.functions.encoding import Encoding
 from kbb.functions.policies import Rule
@@ -22,6 +22,14 @@ class Solution(Generic[V]):
     values: V
     error_bound: float
     finished: bool = True
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a model of a spec serves."""
+
+    value: ValueFunction
+    chooser: Chooser | None  # the policy, where the best one was searched for
 
 
 class Task(Protocol[V]):
@@ -56,7 +64,7 @@ class Task(Protocol[V]):
 
     def policy_value(self, values: V) -> float: ...
 
-    def result(self, following: V, settled: bool) -> tuple[Result, V]:
+    def result(self, following: V, settled: bool) -> tuple[Answer, V]:
         """The value function, and the values that it predicts, when `following` are earned from the second step on.
 
         `settled` says that `following` are those of `solve`, to within its tolerance.
@@ -68,7 +76,7 @@ class Task(Protocol[V]):
     def estimates(self, value: ValueFunction) -> Floats:
         """V at the probe, from a fit on samples."""
 
-    def adopt(self, result: Result) -> Result:
+    def adopt(self, answer: Answer) -> Answer:
         """A fit on samples, with what only the spec knows."""
 
 

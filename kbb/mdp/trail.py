@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, TypeVar
 
+from kbb.core.results import Log
 from kbb.report import Iteration
 
 V = TypeVar("V")
 
-OnIteration = Callable[[Iteration], None] | None
 # From values, the policy's value and the true error.
 Measure = Callable[[V], tuple[float, float]]
 
@@ -24,46 +23,26 @@ class Trail(Generic[V]):
     gives the policy's value, a long run also reports them as they come, without that error.
     """
 
-    def __init__(self, on_iteration: OnIteration, spacing: float, preview: Callable[[V], float] | None = None) -> None:
-        self.rows: list[Iteration] = []
-        self._on_iteration, self._spacing, self._preview = on_iteration, spacing, preview
-        self._held: list[_Step[V]] = []
-        self._skipped: list[_Step[V]] = []
+    def __init__(self, log: Log, spacing: float, preview: Callable[[V], float] | None = None) -> None:
+        self._log, self._spacing, self._preview = log, spacing, preview
+        self._held: list[tuple[Iteration, V]] = []
+        self._skipped: list[tuple[Iteration, V]] = []
         self._count = self._due = self._previewed = 0
-        self._started = time.perf_counter()
 
     def add(self, values: V, residual: float) -> None:
         self._count += 1
-        seconds = time.perf_counter() - self._started
-        self._skipped = [_Step(self._count, seconds, residual, values)]
+        newest = self._log.row(self._count, 0, residual, None)
+        self._skipped = [(newest, values)]
         if self._count >= self._due:
             self._held.append(self._skipped.pop())
             self._due = int(self._count * (1 + self._spacing))
-        if self._preview and self._on_iteration and seconds >= QUIET_SECONDS:
-            for step in self._held[self._previewed :]:
-                self._on_iteration(step.row(self._preview(step.values), None))
+        if self._preview and self._log.on_iteration and newest.seconds >= QUIET_SECONDS:
+            for row, held in self._held[self._previewed :]:
+                self._log.on_iteration(row.model_copy(update={"policy_value": self._preview(held)}))
             self._previewed = len(self._held)
 
     def publish(self, measure: Measure[V], last: bool = False) -> None:
-        for step in self._held + (self._skipped if last else []):
-            self.rows.append(step.row(*measure(step.values)))
-            if self._on_iteration:
-                self._on_iteration(self.rows[-1])
+        for row, values in self._held + (self._skipped if last else []):
+            row.policy_value, row.true_error = measure(values)
+            self._log.add(row)
         self._held, self._previewed = [], 0
-
-
-class _Step(NamedTuple, Generic[V]):
-    iteration: int
-    seconds: float
-    residual: float
-    values: V
-
-    def row(self, policy_value: float, true_error: float | None) -> Iteration:
-        return Iteration(
-            iteration=self.iteration,
-            seconds=self.seconds,
-            samples=0,
-            bellman_residual=self.residual,
-            policy_value=policy_value,
-            true_error=true_error,
-        )

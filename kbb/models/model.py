@@ -11,19 +11,15 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from kbb.arrays import Floats
-from kbb.core.results import Result
 from kbb.data.usage import Usage
 from kbb.errors import InputError
-from kbb.functions.advantage import Advantage
 from kbb.functions.encoding import Encoding, Feature
-from kbb.functions.policies import Control, Learned, Rule
 from kbb.functions.predictor import Prediction, Predictor
 from kbb.functions.sources import Records, Rows, Source
-from kbb.functions.support import Support
 from kbb.models import artifact
 from kbb.models.profiles import Profile, profile_of
 from kbb.models.summary import ModelSummary, StateColumn
-from kbb.models.trial import made_up_states, try_out
+from kbb.models.trial import try_out
 from kbb.question import Question
 from kbb.report import Findings, Interval, Iteration
 from kbb.tables import Table, read
@@ -33,7 +29,6 @@ if TYPE_CHECKING:
 
 SCORE_ROWS = 65_536
 SHOWN_LABELS = 200
-SPEC_SAMPLE = 400
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -47,22 +42,14 @@ class Model:
     def build(
         cls,
         question: Question,
-        encoding: Encoding,
-        result: Result,
+        predictor: Predictor,
         findings: Findings,
-        *,
-        policy: Rule | Control | None = None,
-        support: Support | None = None,
+        history: list[Iteration],
+        sample: tuple[Floats, Floats],
         usage: Usage | None = None,
-        endings: Sequence[str] = (),
-        advantage: Advantage | None = None,
-        sample: tuple[Floats, Floats] | None = None,
     ) -> Model:
-        """Assemble a model. `sample` holds typical encoded states and their values; by default some are made up."""
-        if policy is None and result.chooser:
-            policy = Learned(result.chooser, len(encoding.actions))
-        predictor = Predictor(encoding, result.value, policy, support, list(endings), advantage)
-        states, values = sample or _made_up_sample(predictor)
+        """Assemble a model. `sample` holds typical encoded states and their values."""
+        (states, values), encoding, policy = sample, predictor.encoding, predictor.policy
         profiles = [profile_of(feature, states[:, j], values) for j, feature in enumerate(encoding.features)]
         state = [feature.name for feature in encoding.features]
         summary = ModelSummary(
@@ -70,7 +57,7 @@ class Model:
             gamma=question.gamma,
             method=question.method,
             question=question,
-            iterations=result.history[-1].iteration if result.history else 0,
+            iterations=history[-1].iteration if history else 0,
             data=usage,
             state=state,
             state_columns=list(map(_describe, encoding.features, profiles)),
@@ -78,7 +65,7 @@ class Model:
             actions=encoding.actions,
         )
         summary.warn(*(usage.caveats if usage else []), first=True)
-        return cls(summary, result.history, profiles, predictor)
+        return cls(summary, history, profiles, predictor)
 
     def __repr__(self) -> str:
         return str(self.summary)
@@ -185,13 +172,6 @@ def _check(model: Model) -> None:
     if described != (names, names) or summary.state != names or summary.actions != model.encoding.actions:
         raise ValueError("its summary describes other columns or actions")
     try_out(model.predictor)
-
-
-def _made_up_sample(predictor: Predictor) -> tuple[Floats, Floats]:
-    states = made_up_states(predictor.encoding, SPEC_SAMPLE)
-    values = predictor.predict(states).values
-    assert values is not None
-    return predictor.encoding.encode(states), values
 
 
 def _describe(feature: Feature, profile: Profile) -> StateColumn:

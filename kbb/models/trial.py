@@ -1,4 +1,4 @@
-"""Made-up states, to prove that a loaded model predicts and to describe one that had no data."""
+"""Made-up states, to prove that a loaded model predicts."""
 
 from __future__ import annotations
 

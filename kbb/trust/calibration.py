@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from kbb.arrays import Floats, Ints
-from kbb.core.results import Result
+from kbb.core.results import Evaluation
 from kbb.core.traces import sum_ahead, sum_behind
 from kbb.core.transitions import Transitions
 from kbb.report import Calibration, CalibrationBin
@@ -18,10 +18,8 @@ SIGNIFICANT = 4.0  # standard errors
 MATERIAL = 0.1  # of the standard deviation of returns
 
 
-def calibrate(data: Transitions, result: Result) -> Calibration | None:
+def calibrate(data: Transitions, result: Evaluation) -> Calibration | None:
     """Check a fit of the logged policy. None where no state has a held-out prediction."""
-    if result.q is None or result.held_out is None:
-        return None
     predicted = result.held_out[data.here]
     rows = np.flatnonzero(np.isfinite(predicted))
     if not len(rows):

@@ -10,20 +10,20 @@ from __future__ import annotations
 import numpy as np
 
 from kbb.arrays import Floats, Ints
-from kbb.core.results import Result
+from kbb.core.estimates import Estimate
+from kbb.core.results import Evaluation
 from kbb.core.traces import sum_behind
 from kbb.core.transitions import Transitions
-from kbb.report import CrossCheck
-from kbb.trust.intervals import Estimate
+from kbb.report import Caveat, CrossCheck
 
 ENOUGH_EPISODES = 10  # effective ones, to take another step
 LEEWAY = 1.25  # on the joint 95% margin, since two checks get two chances to raise a false alarm
 TITLES = {"weighted_importance_sampling": "weighted importance sampling", "doubly_robust": "the doubly robust estimate"}
 
 
-def cross_checks(data: Transitions, result: Result, fitted: Estimate) -> list[CrossCheck]:
+def cross_checks(data: Transitions, result: Evaluation, fitted: Estimate) -> list[CrossCheck]:
     """Empty without propensities, or without several episodes that begin at the start states."""
-    if data.propensity is None or result.q is None or not _starts_are_logged(data):
+    if data.propensity is None or not _starts_are_logged(data):
         return []
     paths = WeightedPaths(data)
     if not paths.horizon:
@@ -42,18 +42,17 @@ def cross_checks(data: Transitions, result: Result, fitted: Estimate) -> list[Cr
     ]
 
 
-def cross_check_warnings(checks: list[CrossCheck]) -> list[str]:
+def cross_check_warnings(checks: list[CrossCheck]) -> list[Caveat]:
     opinions = [
         f"{TITLES[check.method]} gives {check.estimate:.4g} ({check.low:.4g} to {check.high:.4g})"
         for check in checks
         if not check.agrees
     ]
-    if not opinions:
-        return []
-    return [
+    text = (
         f"The cross-checks disagree with the fitted value: {', and '.join(opinions)}. Either the propensities are "
         "wrong, or the state misses something that drove the logged actions."
-    ]
+    )
+    return [Caveat("cross_checks_disagree", text)] if opinions else []
 
 
 class WeightedPaths:

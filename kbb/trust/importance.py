@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from kbb.core.results import Result
+from kbb.core.results import Evaluation
 from kbb.core.transitions import Transitions
 
 EVALUATIONS = 3000
@@ -12,7 +12,7 @@ FEWEST_STATES = 4
 MOST_STATES = 500
 
 
-def importance(data: Transitions, result: Result, columns: list[str], rng: np.random.Generator) -> dict[str, float]:
+def importance(data: Transitions, result: Evaluation, columns: list[str], rng: np.random.Generator) -> dict[str, float]:
     """Each column's share of the mean squared change in V when it alone is taken from another logged state.
 
     The policy's probabilities stay as they were at the original state.

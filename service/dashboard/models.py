@@ -43,7 +43,7 @@ async def model_page(id: str, request: Request, context: ContextDep) -> Response
         run=run,
         convergence=charts.convergence({id: model.history}),
         calibration=charts.calibration(summary.calibration) if summary.calibration else None,
-        thin_overlap=summary.overlap and overlap_warnings(summary.overlap),
+        thin_overlap=summary.overlap and any(overlap_warnings(summary.overlap)),
         calls=calls,
         **_profile(model, leading),
     )

@@ -5,7 +5,7 @@ import pytest
 
 import kbb
 from kbb import threads
-from kbb.estimators import run
+from kbb.estimators import setup
 from tests.estimators.systems import as_columns, error, fit, probes, relative_error, values, walk
 
 METHODS = ["kbb", "lstd", "brm", "fvi"]
@@ -108,7 +108,7 @@ def test_the_number_of_threads_changes_nothing(monkeypatch):
 def test_a_log_too_large_to_store_is_still_solved_on_every_row(method, monkeypatch):
     log = walk(40_000, noise=3)
     stored = fit(log, method=method)
-    monkeypatch.setattr(run, "STORED_ROWS", 3000)
+    monkeypatch.setattr(setup, "STORED_ROWS", 3000)
     streamed = fit(log, method=method)
     widths = [model.policy_value.high - model.policy_value.low for model in (stored, streamed)]
     assert streamed.history[-1].samples == stored.history[-1].samples > streamed.history[0].samples

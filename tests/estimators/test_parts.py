@@ -6,13 +6,13 @@ import xgboost
 
 from benchmarks.problems import PROBLEMS
 from benchmarks.simulation import simulate
-from kbb.core.results import Log
 from kbb.data import prepare
 from kbb.estimators.balance import balancing_weights
 from kbb.estimators.design import Streamed
 from kbb.estimators.krylov import grown
-from kbb.estimators.run import Run
-from kbb.estimators.system import build_system
+from kbb.estimators.moments import moments_of
+from kbb.estimators.setup import Setup
+from kbb.estimators.start import SmoothStart
 from kbb.functions.trees import Trees
 from kbb.learners.boosting import Booster, Shape
 from kbb.options import KbbOptions
@@ -37,36 +37,40 @@ def transitions(table, **question):
     return prepare(read(table), Question.model_validate(question)).transitions
 
 
+def smooth_fit(data, **options):
+    setup = Setup(data, rng := np.random.default_rng(0))
+    return SmoothStart(setup, KbbOptions(**options), rng).fit(setup.sample, lambda _: None)
+
+
 @pytest.fixture(scope="module")
 def fit():
     """Off-policy, with traces, endings, categories and a learned function."""
     problem = PROBLEMS["lender"]
     columns = {"state": problem.columns, "categorical": problem.categorical, "time": "step"}
     data = transitions(simulate(problem, 1500, seed=0), gamma=0.9, columns=columns, policy={"kind": "uniform"})
-    run = Run(data, KbbOptions(features=10), np.random.default_rng(0), Log())
     trees = Booster.on(data).fit(data.reward, Shape(trees=3, depth=3))
-    return grown(run.start.fit(run.sample, run.record), trees, trees.q(data.states, data.n_actions), held=1)
+    return grown(smooth_fit(data, features=10), trees, trees.q(data.states, data.n_actions), held=1)
 
 
 def test_the_equations_are_those_of_a_plain_loop(fit):
     sample, data = fit.sample, fit.sample.data
     phi = fit.design.basis.expansion(np.eye(len(fit.theta)))(data.states)
-    a, b, trace = np.zeros_like(fit.system.a), np.zeros_like(fit.system.b), 0
+    a, b, trace = np.zeros_like(fit.moments.a), np.zeros_like(fit.moments.b), 0
     for i in range(len(data)):
         here = phi[data.here[i], data.taken[i]]
         trace = sample.weight[i] * here * fit.design.basis.counted[:, sample.fold[i]] + (
-            sample.carry[i - 1] * trace if i else 0
+            sample.trace_coefficient[i - 1] * trace if i else 0
         )
         a[sample.fold[i]] += np.outer(trace, here - data.discount[i] * data.target[data.after[i]] @ phi[data.after[i]])
         b[sample.fold[i]] += trace * data.reward[i]
-    for system in (fit.system, build_system(sample, Streamed(fit.design.basis, data.states))):
-        np.testing.assert_allclose(system.a, a, atol=1e-5 * np.abs(a).max())
-        np.testing.assert_allclose(system.b, b, atol=1e-5 * np.abs(b).max())
+    for moments in (fit.moments, moments_of(sample, Streamed(fit.design.basis, data.states))):
+        np.testing.assert_allclose(moments.a, a, atol=1e-5 * np.abs(a).max())
+        np.testing.assert_allclose(moments.b, b, atol=1e-5 * np.abs(b).max())
 
 
 def test_visits_say_how_the_value_moves_with_each_reward(fit):
     data = fit.sample.data
-    visits = fit.visits(fit.mean_basis(data.start, data.start_weight))
+    visits = fit.occupancy(fit.mean_basis(data.start, data.start_weight))
     assert visits @ data.reward == pytest.approx(data.start_weight @ data.expect(fit.q)[data.start], rel=1e-3)
 
 
@@ -84,12 +88,11 @@ def test_pairs_are_balanced_only_in_a_steady_state(drift, balanced):
 
 def test_shocks_come_only_from_columns_with_a_linear_law():
     rng = np.random.default_rng(0)
-    x, shocks, action = rng.normal(size=(3, 8000)), rng.normal(size=(3, 8000)), rng.integers(0, 2, 8000)
-    after = shocks + np.array([0.5 * x[0], (2 * action - 1) * x[1], (2 * action - 1) * np.abs(x[2])])
+    x, innovations, action = rng.normal(size=(3, 8000)), rng.normal(size=(3, 8000)), rng.integers(0, 2, 8000)
+    after = innovations + np.array([0.5 * x[0], (2 * action - 1) * x[1], (2 * action - 1) * np.abs(x[2])])
     pairs = {f"x{i}": x[i] for i in range(3)} | {f"next_x{i}": after[i] for i in range(3)}
     question = {"gamma": 0.9, "columns": {"state": ["x0", "x1", "x2"]}, "policy": {"kind": "uniform"}}
     data = transitions(pairs | {"action": action, "reward": x[0]}, **question)
-    run = Run(data, KbbOptions(), rng, Log())
-    fit = run.start.fit(run.sample, run.record)
-    assert fit.sample.shocks.columns.tolist() == [0, 1]
+    fit = smooth_fit(data)
+    assert fit.sample.innovations.columns.tolist() == [0, 1]
     assert fit.td_errors.std() < 0.2 * fit.sample.data.td_errors(fit.q).std()

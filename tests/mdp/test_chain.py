@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.sparse import block_array, csr_array, diags_array, eye_array
 
+from kbb.core import linear
 from kbb.core.chain import EndlessReward, evaluate_chain
-from kbb.mdp import linear
 
 
 def random_chain(size, successors, rng):

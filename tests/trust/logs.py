@@ -1,12 +1,14 @@
 """Small logs with known answers, built straight into transitions."""
 
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 
 from kbb.core.results import Log
 from kbb.core.transitions import Transitions
-from kbb.options import OPTIONS
+from kbb.functions.encoding import Encoding, Feature
+from kbb.question import Question
 from kbb.trust.study import study
 
 END = -1
@@ -42,16 +44,13 @@ def transitions(rows, gamma, *, episode=None, target=None, actions=0, numeric=Fa
 
 
 def run(data, method="kbb", optimal=False, **options):
-    return study(
-        data,
-        OPTIONS[method](**options),
-        optimal=optimal,
-        columns=[f"x{i}" for i in range(data.states.shape[1])],
-        actions=[f"a{i}" for i in range(data.n_actions)],
-        rng=np.random.default_rng(0),
-        log=Log(),
-        describe=lambda state: f"s{state[0]:.0f}",
-    )
+    """The evaluation, with the study's `chooser` and the log's `history` beside its own fields, and the findings."""
+    assert optimal == (data.action is not None and data.target is None)
+    labels = [f"s{code}" for code in range(data.levels[0])] or None
+    features = [Feature(f"x{i}", labels if i == 0 else None) for i in range(data.states.shape[1])]
+    encoding, log = Encoding(features, [f"a{i}" for i in range(data.n_actions)]), Log()
+    found = study(data, Question(gamma=0, method=method, options=options), encoding, np.random.default_rng(0), log)
+    return SimpleNamespace(**vars(found.evaluation), chooser=found.chooser, history=log.rows), found.findings
 
 
 def at(*labels):

@@ -3,11 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from kbb.core.results import Result
+from kbb.core.estimates import Estimate
+from kbb.core.results import Evaluation
 from kbb.core.traces import sum_ahead, sum_behind
 from kbb.errors import InputError
-from kbb.estimators import fitted
-from kbb.trust.intervals import Estimate
+from kbb.estimators import methods
 from tests.trust.logs import END, World, at, holds, random_world, run, transitions
 
 
@@ -41,9 +41,9 @@ def test_a_state_that_the_other_folds_never_saw_has_no_held_out_prediction():
     assert findings.calibration is None
 
 
-def test_slack_adds_in_quadrature():
+def test_bias_allowance_adds_in_quadrature():
     errors = np.tile([-0.003, 0.003], 5000)
-    assert Estimate(0, errors, slack=0.4).margin == pytest.approx(1.96 * 0.5, rel=1e-3)
+    assert Estimate(0, errors, bias_allowance=0.4).margin == pytest.approx(1.96 * 0.5, rel=1e-3)
 
 
 def test_value_lift_and_cross_checks_hold_the_truth_on_few_episodes():
@@ -145,8 +145,11 @@ def study_of_fit(monkeypatch, value, stop_reason="converged"):
     data = transitions([(0, 0, reward, 0) for reward in (0, 1) * 500], 0.9)
     data = replace(data, states=rng.normal(size=(2000, 3)).astype(np.float32), levels=np.zeros(3, int))
     q = value.q(data.states)
-    result = Result(value, stop_reason, [], q[data.start].mean(), q, np.ones(1000), np.zeros(1000))
-    monkeypatch.setattr(fitted, "solve", lambda *_: result)
+    unknown = np.full(2000, np.nan)
+    result = Evaluation(
+        value, stop_reason, q[data.start].mean(), q, np.ones(1000), np.zeros(1000), unknown, 0, 0, [], {}
+    )
+    monkeypatch.setattr(methods, "conclude", lambda *_: result)
     return run(data)[1]
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from kbb.errors import InputError
-from kbb.estimators.finite import noise as finite_noise
-from kbb.estimators.finite.states import is_finite
+from kbb.estimators.tabular import noise as finite_noise
+from kbb.estimators.tabular.states import is_finite
 from tests.trust.logs import END, at, chain_walk, holds, random_world, run, transitions
 
 
@@ -68,7 +68,7 @@ def test_gamma_one_with_an_absorbing_state():
 
 
 def test_gamma_one_names_the_state_that_earns_for_ever():
-    with pytest.raises(InputError, match="State s1 earns"):
+    with pytest.raises(InputError, match="State 's1' earns"):
         run(transitions([(0, 0, 0, 1), (1, 0, 1, 1), (2, 0, 1, END)], 1.0))
 
 
@@ -82,7 +82,7 @@ def test_q_solves_the_weighted_empirical_equations(seed):
     result, _ = run(data)
     pair = data.states[data.here, 0].astype(int) * 3 + data.action
     assert np.bincount(pair, data.weight * data.td_errors(result.q)) == pytest.approx(0, abs=1e-7)
-    assert result.visits @ data.reward == pytest.approx(result.estimate)
+    assert result.occupancy @ data.reward == pytest.approx(result.estimate)
     assert result.value.q(data.states[data.here]) == pytest.approx(result.q[data.here])
 
 
@@ -101,17 +101,17 @@ def test_a_state_that_is_only_reached_is_worth_the_average_state():
     result, findings = run(transitions([(0, 0, 1, 0)] * 20 + [(0, 0, 1, 1)], 0.9))
     assert values(result, 0, 1) == pytest.approx([10, 10])
     assert findings.policy_value.low < 7, "were it an ending, the value would be 7"
-    assert any("never leaves (s1)" in warning for warning in findings.warnings)
+    assert any("never leaves ('s1')" in warning for warning in findings.warnings)
 
 
 def test_an_unmarked_ending_is_refused_by_name():
-    with pytest.raises(InputError, match=r"never leaves: s1\. If episodes end there"):
+    with pytest.raises(InputError, match=r"never leaves: 's1'\. If episodes end there"):
         run(transitions([(0, 0, 1, 0), (0, 0, 1, 1)] * 20, 0.95))
 
 
 def test_a_policy_that_mostly_leaves_the_log_is_refused_by_name():
     rows = [(0, 0, 1, END)] * 30 + [(1, 1, 1, END)] * 10
-    with pytest.raises(InputError, match="action 'a1' in state s0"):
+    with pytest.raises(InputError, match="action 'a1' in state 's0'"):
         run(transitions(rows, 0.9, target=[[0, 1], [0, 1]]))
 
 
@@ -195,4 +195,4 @@ def test_one_step_that_stayed_put_is_no_proof_of_an_endless_loop():
     rows = [(0, 0, 0, 0), (0, 0, 1, END)] * 50 + [(0, 1, 0, 0)] + [(1, 1, 1, END)] * 900
     result, findings = run(transitions(rows, 1.0, target=[[0, 1], [0, 1]]))
     assert result.value.q(at(0))[0, 1] == pytest.approx(1)
-    assert "action 'a1' in state s0" in findings.warnings[0]
+    assert "action 'a1' in state 's0'" in findings.warnings[0]

@@ -3,27 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
 from kbb.arrays import Floats
 from kbb.errors import InputError
-from kbb.estimators.finite.chain import EmpiricalMdp, normalised
-from kbb.estimators.finite.noise import Guesses, Noise
+from kbb.estimators.tabular.chain import EmpiricalMdp, normalised
+from kbb.estimators.tabular.noise import Guesses, Noise
+from kbb.functions.encoding import Encoding
+from kbb.report import Caveat
 
 NAMED = 5
 WORTH_A_WARNING = 0.01
 MOSTLY = 0.5
 MORE_THAN_CUT_OFFS = 10  # arrivals at a state that is never left
-
-
-@dataclass(frozen=True)
-class Names:
-    """How messages name an encoded state, (d,), and the actions."""
-
-    state: Callable[[Floats], str]
-    actions: list[str]
 
 
 class Gaps:
@@ -42,7 +35,7 @@ class Gaps:
         shared = self._shared_error(q, noise, guesses) ** 2
         return float(apart + shared + guesses.state * self._stranded() ** 2)
 
-    def refuse_if_decisive(self, names: Names) -> None:
+    def refuse_if_decisive(self, names: Encoding) -> None:
         """Many small guesses average out, and widen the interval. A few that carry the answer make it no answer."""
         if np.sort(self.pairs, axis=None)[-NAMED:].sum() > MOSTLY * self.steps:
             raise InputError(
@@ -58,21 +51,21 @@ class Gaps:
                 "If episodes end there, mark those rows as terminal. Otherwise add rows that show what follows.",
             )
 
-    def warnings(self, names: Names) -> list[str]:
-        found = []
+    def caveats(self, names: Encoding) -> list[Caveat]:
+        found = {}
         if (share := self.pairs.sum() / self.steps) > WORTH_A_WARNING:
-            found.append(
+            found["unlogged_actions"] = (
                 f"In {share:.0%} of its steps the policy takes an action that the log never shows in that state "
                 f"({self._name_pairs(names)}). Each is valued like the state's logged actions, and the interval is "
                 "wider for it."
             )
         if self._stranded() > WORTH_A_WARNING:
-            found.append(
+            found["dead_ends"] = (
                 f"About {self._stranded():.0%} of the future passes through states that the log reaches but never "
                 f"leaves ({self._name_states(names)}). Each is valued like the log's average state, and the interval "
                 "is wider for it. If episodes end there, mark those rows as terminal."
             )
-        return found
+        return [Caveat(*each) for each in found.items()]
 
     def _shared_error(self, q: Floats, noise: Noise, guesses: Guesses) -> float:
         """The likely size of the error that the guesses have in common.
@@ -93,15 +86,15 @@ class Gaps:
         visits = float(self.dead_ends.sum())
         return visits / (1 + visits)
 
-    def _name_pairs(self, names: Names) -> str:
+    def _name_pairs(self, names: Encoding) -> str:
         def name(pair: int) -> str:
             state, action = divmod(pair, self.mdp.shape[1])
-            return f"action {names.actions[action]!r} in state {names.state(self.mdp.states.rows[state])}"
+            return f"action {names.actions[action]!r} in state {names.describe(self.mdp.states.rows[state])}"
 
         return _most_visited(self.pairs.ravel(), name)
 
-    def _name_states(self, names: Names) -> str:
-        return _most_visited(self.dead_ends, lambda state: names.state(self.mdp.states.rows[state]))
+    def _name_states(self, names: Encoding) -> str:
+        return _most_visited(self.dead_ends, lambda state: names.describe(self.mdp.states.rows[state]))
 
 
 def _most_visited(visits: Floats, name: Callable[[int], str]) -> str:

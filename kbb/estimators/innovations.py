@@ -1,7 +1,7 @@
-"""A control variate from columns whose next value is a linear function of the state, plus a random shock.
+"""A control variate from columns whose next value is a linear function of the state, plus a random innovation.
 
-Much of a TD error is often the luck of such a column, a price say. Its law is learned from every row, so its shocks
-can be taken out of the TD errors even where rows are few. Off-policy, those few rows carry the answer.
+Much of a TD error is often the innovation of such a column, a price say. Its law is learned from every row, so its
+innovations can be taken out of the TD errors even where rows are few. Off-policy, those few rows carry the answer.
 """
 
 from __future__ import annotations
@@ -21,15 +21,15 @@ MATERIAL = 0.25  # of the TD errors' variance; less is not worth the risk
 
 
 @dataclass(frozen=True)
-class Shocks:
-    """k columns' shocks in n transitions, and how much each moves the TD error."""
+class Innovations:
+    """k columns' innovations in n transitions, and how much each moves the TD error."""
 
     columns: Ints  # (k,)
     sizes: Floats  # (n, k)
     effects: Floats  # (n, k)
 
     @property
-    def luck(self) -> Floats:
+    def control_variate(self) -> Floats:
         """(n,) with mean 0 given the state and the action."""
         return np.einsum("nk,nk->n", self.sizes, self.effects, dtype=float)
 
@@ -39,7 +39,7 @@ class Shocks:
 
 
 def linear_columns(data: Transitions, features: Floats) -> Ints:
-    """The columns whose shocks the smooth `features` of the states, (m, p), cannot predict under any action."""
+    """The columns whose innovations the smooth `features` of the states, (m, p), cannot predict under any action."""
     columns = np.flatnonzero((data.levels == 0) & ~np.isnan(data.states).any(0))[:MOST_COLUMNS]
     sizes = _sizes(data, columns).astype(float)
     linear = sizes.std(0) > 1e-3
@@ -54,7 +54,7 @@ def linear_columns(data: Transitions, features: Floats) -> Ints:
     return columns[linear]
 
 
-def measure_shocks(data: Transitions, columns: Ints, q: Floats) -> Shocks | None:
+def measure_innovations(data: Transitions, columns: Ints, q: Floats) -> Innovations | None:
     """With effects that are linear in Q, (m, n_actions). None if they explain little."""
     if not len(columns):
         return None
@@ -62,8 +62,8 @@ def measure_shocks(data: Transitions, columns: Ints, q: Floats) -> Shocks | None
     level = ((level - level.mean()) / (level.std() or 1.0)).astype(np.float32)[:, None]
     terms = np.hstack([sizes, sizes * level])
     flat, rising = np.split(_regression(terms, errors.astype(np.float32), np.ones(len(data), np.float32)), 2)
-    shocks = Shocks(columns, sizes, flat + rising * level)
-    return shocks if shocks.luck.var() > MATERIAL * errors.var() else None
+    innovations = Innovations(columns, sizes, flat + rising * level)
+    return innovations if innovations.control_variate.var() > MATERIAL * errors.var() else None
 
 
 def _sizes(data: Transitions, columns: Ints) -> Floats:

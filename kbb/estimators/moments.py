@@ -1,7 +1,9 @@
-"""The LSTD(lambda) equations of a basis, fold by fold.
+"""The moments of LSTD(λ) (Boyan, 2002), fold by fold.
 
-With z the weighted basis at a transition's state and action, and d and y the multi-step sums of
-(basis here - discount * basis next) and of the rewards, they are A theta = b for A = sum z d' and b = sum z y.
+    A = Σ_t z_t (φ_t - discount_t φ'_t)ᵀ      b = Σ_t z_t r_t
+
+φ_t is the basis at a transition's state and action, φ'_t its mean under the policy at the next state, and z_t the
+eligibility trace of the weighted φ_t. Both are sums over rows, so the moments of parts of a log add up to the whole's.
 """
 
 from __future__ import annotations
@@ -20,17 +22,20 @@ from kbb.threads import CHUNK, chunks, in_parallel
 
 
 @dataclass(frozen=True)
-class System:
+class Moments:
     a: Floats  # (FOLDS, size, size)
     b: Floats  # (FOLDS, size)
+
+    def __add__(self, other: Moments) -> Moments:
+        return Moments(self.a + other.a, self.b + other.b)
 
     @cached_property
     def whole(self) -> tuple[Floats, Floats]:
         return self.a.sum(0), self.b.sum(0)
 
 
-def build_system(sample: Sample, design: Design) -> System:
-    basis, returns = design.basis, sample.ahead(sample.data.reward - sample.luck)
+def moments_of(sample: Sample, design: Design) -> Moments:
+    basis, returns = design.basis, sample.lambda_returns(sample.data.reward - sample.control_variate)
 
     def fold_equations(rows: Ints) -> tuple[Floats, Floats]:
         sums = np.zeros((basis.size, basis.size + 1))
@@ -61,7 +66,7 @@ def _add_rows(sample: Sample, design: Design, rows: Ints, returns: Floats, sums:
         np.multiply(following, -onward[:, action, None], out=block)
         block[mine] += now[mine]
     d[:, basis.smooth_size : -1] = learned_now - np.einsum("na,nat->nt", onward, stored.learned[after])
-    _sum_runs(padded, sample.carry[rows].astype(np.float32))
+    _sum_runs(padded, sample.trace_coefficient[rows].astype(np.float32))
     d[:, -1] = returns[rows]
 
     weight = sample.weight[rows, None].astype(np.float32)
@@ -79,21 +84,21 @@ def _sum_runs(d: Floats, carry: Floats) -> None:
         runs[:, step] += carries[:, step] * runs[:, step + 1]
 
 
-def extend_system(system: System, sample: Sample, design: Stored) -> System:
+def extend_moments(moments: Moments, sample: Sample, design: Stored) -> Moments:
     """With a row and a column for the design's newest function, at the cost of a few passes over the rows."""
     data, values = sample.data, design.learned[:, :, -1].astype(float)
     instrument = sample.weight * values[data.here, data.taken]
-    differences = sample.ahead(data.reward - data.td_errors(values))
-    a = np.pad(system.a, ((0, 0), (0, 1), (0, 1)))
+    differences = sample.lambda_returns(data.reward - data.td_errors(values))
+    a = np.pad(moments.a, ((0, 0), (0, 1), (0, 1)))
     a[:, :, -1] = design.sums(data.here, data.taken, sample.weight * differences, sample.fold, FOLDS).T
-    traces = sample.behind(instrument)
+    traces = sample.eligibility_traces(instrument)
     onward = (traces * data.discount)[:, None] * sample.policy(data.after)
     row = design.sums(data.here, data.taken, traces, sample.fold, FOLDS)
     a[:, -1] = (row - design.mixed_sums(data.after, onward, sample.fold, FOLDS)).T
-    b = np.bincount(sample.fold, traces * (data.reward - sample.luck), FOLDS)
-    return _counted(a, np.column_stack([system.b, b]), design.basis)
+    b = np.bincount(sample.fold, traces * (data.reward - sample.control_variate), FOLDS)
+    return _counted(a, np.column_stack([moments.b, b]), design.basis)
 
 
-def _counted(a: Floats, b: Floats, basis: Basis) -> System:
+def _counted(a: Floats, b: Floats, basis: Basis) -> Moments:
     a[~basis.counted.T] = b[~basis.counted.T] = 0
-    return System(a, b)
+    return Moments(a, b)

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from kbb.arrays import Floats
 from kbb.core.graph import recurrent
-from kbb.estimators.finite.chain import EmpiricalMdp, Solution, solve_chain
+from kbb.estimators.tabular.chain import EmpiricalMdp, Solution, solve_chain
 
 PRIOR_ROWS = 2  # a pair's variance leans on the pooled one as if that were worth this many rows
 DENSE_STATES = 1000

@@ -16,7 +16,7 @@ from kbb.arrays import Flags, Floats, Ints
 from kbb.core.chain import evaluate_chain
 from kbb.core.graph import recurrent
 from kbb.core.transitions import Transitions
-from kbb.estimators.finite.states import FiniteStates
+from kbb.estimators.tabular.states import FiniteStates
 
 TOLERANCE = 1e-9  # relative to the largest reward
 PROOF_OF_A_LOOP = 100  # rows

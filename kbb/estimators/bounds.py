@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
-from kbb.core.results import Result
+from kbb.core.results import Evaluation
 from kbb.core.transitions import Transitions
 from kbb.errors import InputError
+from kbb.report import Caveat
 
 # Overshoots, as shares of the range of possible values: of the policy's value, and of the worst states' values.
 MILD = (0.001, 0.05)
@@ -15,10 +18,9 @@ WORST_STATES = 0.02
 LONGEST_FUTURE = 100  # at gamma 1, in multiples of the whole log
 
 
-def check_bounds(data: Transitions, result: Result) -> list[str]:
+def check_bounds(data: Transitions, result: Evaluation) -> Evaluation:
     """Warn of a mild overshoot, and refuse a fit that diverged."""
-    assert result.q is not None and result.influence is not None
-    if not np.isfinite(result.estimate + result.slack + result.q.sum(dtype=float) + result.influence.sum()):
+    if not np.isfinite(result.estimate + result.bias_allowance + result.q.sum(dtype=float) + result.influence.sum()):
         raise _diverged("its values are not finite")
     low, high, scale = possible_values(data)
     v = data.expect(result.q)[data.here]
@@ -34,7 +36,8 @@ def check_bounds(data: Transitions, result: Result) -> list[str]:
     )
     if beyond(GROSS):
         raise _diverged(fault)
-    return [f"The fit overshoots: {fault}. Read values beyond that range as being at its edge."] if beyond(MILD) else []
+    overshoot = Caveat("overshoot", f"The fit overshoots: {fault}. Read values beyond that range as being at its edge.")
+    return replace(result, caveats=[*result.caveats, overshoot]) if beyond(MILD) else result
 
 
 def possible_values(data: Transitions) -> tuple[float, float, float]:

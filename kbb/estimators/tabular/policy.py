@@ -9,8 +9,8 @@ from itertools import count
 import numpy as np
 
 from kbb.arrays import Floats
-from kbb.estimators.finite.chain import EmpiricalMdp, Solution
-from kbb.estimators.finite.noise import Noise, measure_noise
+from kbb.estimators.tabular.chain import EmpiricalMdp, Solution
+from kbb.estimators.tabular.noise import Noise, measure_noise
 from kbb.functions.choosers import best_allowed
 
 CAUTION = 2.0  # standard errors

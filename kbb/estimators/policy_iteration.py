@@ -11,21 +11,25 @@ estimate free of the search's own luck, and the policy that is served pools both
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.special import softmax
 
 from kbb.arrays import Flags, Floats, Ints
-from kbb.core.results import Result
-from kbb.estimators.conclusion import outcome
+from kbb.core.estimates import Estimate
+from kbb.core.results import Log, Search
+from kbb.estimators.bounds import check_bounds
 from kbb.estimators.containment import contained
+from kbb.estimators.crossfit import FEWEST_ROWS
+from kbb.estimators.inference import conclude, record
+from kbb.estimators.krylov import Grow
 from kbb.estimators.lstd import Fit
-from kbb.estimators.run import Run
-from kbb.estimators.sample import FOLDS, Sample
-from kbb.estimators.system import System, build_system
-from kbb.functions.choosers import Greedy, best_allowed, hesitation, is_rare
-from kbb.trust.crossfit import FEWEST_ROWS
-from kbb.trust.intervals import Estimate, policy_estimate
+from kbb.estimators.moments import Moments
+from kbb.estimators.sample import FOLDS
+from kbb.estimators.setup import Setup
+from kbb.estimators.start import SmoothStart
+from kbb.functions.choosers import Greedy, best_allowed, is_rare, pessimism_penalty
 
 MOST_STEPS = 12
 EXPLORING = 0.2  # the share of the first tilted policy that stays as logged; it falls with each step
@@ -35,47 +39,47 @@ DRAWS = 12  # combinations of the error draws, which are enough to size the nois
 
 
 class PolicyIteration:
-    def __init__(self, run: Run) -> None:
-        assert run.behaviour is not None
-        self.run, self.data, self.cautious = run, run.sample.data, run.options.cautious
-        self.behaviour = run.behaviour if self.cautious else None
-        self.logged, self.support = run.behaviour(self.data.states), run.behaviour.support(self.data.states)
+    def __init__(self, setup: Setup, start: SmoothStart, grow: Grow, cautious: bool, log: Log) -> None:
+        assert setup.behaviour is not None
+        self.setup, self.start, self.grow, self.cautious, self.log = setup, start, grow, cautious, log
+        self.data, self.behaviour = setup.sample.data, setup.behaviour if cautious else None
+        self.logged, self.support = setup.behaviour(self.data.states), setup.behaviour.support(self.data.states)
         self.half = np.zeros(len(self.data.states), int)  # of each state's episode
-        self.half[self.data.after] = self.half[self.data.here] = run.sample.fold % 2
-        self.prior = _prior(self.support if self.cautious else np.ones_like(self.logged), self.data.allowed)
+        self.half[self.data.after] = self.half[self.data.here] = setup.sample.fold % 2
+        self.prior = _prior(self.support if cautious else np.ones_like(self.logged), self.data.allowed)
         self.steps = 0
 
-    def result(self) -> Result:
-        tuned = self._start()
+    def result(self, rng: np.random.Generator) -> Search:
+        tuned, setup = self._start(), self.setup
         fit, thetas, stable = self._search(_with_smoother_contrasts(tuned))
-        rng, basis = self.run.rng, fit.design.basis
         draws = fit.whole(fit.noise)
         errors = draws @ rng.standard_normal((draws.shape[1], DRAWS)) / np.sqrt(DRAWS)
         q = fit.design.q(thetas)
         if self.cautious:
-            q -= hesitation(self.support, fit.design.q(errors), self.data.allowed)[:, :, None]
-        swapped = self._greedy(self._of_half(q, 1 - self.half))
-        crossed = contained(self.run.start.retuned(self._evaluate(tuned, swapped)))
-        chooser = Greedy(basis.expansion(fit.sample.unit * np.column_stack([thetas[:, 0], errors])), self.behaviour)
-        choices = chooser.choose(self.run.data.states, self.run.data.allowed)
-        served = self.run.on_all_rows(crossed, self.run.data.following(choices))
-        result = self.run.result(served, "policy_stable" if stable else "iteration_limit")
-        return replace(result, chooser=chooser, choices=choices, trials=self._trials(crossed))
+            q -= pessimism_penalty(self.support, fit.design.q(errors), self.data.allowed)[:, :, None]
+        crossed = contained(
+            self.start.retuned(contained(tuned.following(self._greedy(self._of_half(q, 1 - self.half)))))
+        )
+        scores = fit.design.basis.expansion(fit.sample.unit * np.column_stack([thetas[:, 0], errors]))
+        chooser = Greedy(scores, self.behaviour)
+        choices = chooser.choose(setup.data.states, setup.data.allowed)
+        served = setup.on_all_rows(crossed, setup.data.following(choices), self.log)
+        own = conclude(served, "policy_stable" if stable else "iteration_limit", setup.logged, served.held_out_errors)
+        return Search(check_bounds(setup.data.following(choices), own), chooser, choices, partial(self._trial, crossed))
 
     def _start(self) -> Fit:
         """The basis, grown while the first steps are taken."""
-        run = self.run
-        fit = run.start.first(_following(run.sample, self.prior))
-        for large in run.start.sizes():
-            run.record(fit)
-            fit = run.start.refine(self._evaluate(fit, self._tilted(fit.design.q(_thetas(fit)))), large)
-        return run.grow(contained(fit))[0]
+        fit = self.start.first(self.setup.sample.following(self.prior))
+        for large in self.start.sizes():
+            record(self.log, fit)
+            fit = self.start.refine(contained(fit.following(self._tilted(fit.design.q(_thetas(fit))))), large)
+        return self.grow(contained(fit), partial(record, self.log))[0]
 
     def _search(self, fit: Fit) -> tuple[Fit, Floats, bool]:
         """The last fit; the mean coefficients, (size, 3), of all rows and of each half; and whether it is stable."""
         history, before = [], None
         while True:
-            self.run.record(fit)
+            record(self.log, fit)
             history.append(_thetas(fit))
             thetas = np.mean(history, axis=0)
             q = fit.design.q(thetas)
@@ -84,11 +88,7 @@ class PolicyIteration:
             stable = before is not None and np.vdot(greedy - before, q[:, :, 0]) <= STABLE * gain
             if stable or self.steps >= MOST_STEPS:
                 return fit, thetas, bool(stable)
-            fit, before = self._evaluate(fit, self._tilted(q)), greedy
-
-    def _evaluate(self, fit: Fit, target: Floats) -> Fit:
-        sample = _following(fit.sample, target)
-        return contained(replace(fit, sample=sample, system=build_system(sample, fit.design)))
+            fit, before = contained(fit.following(self._tilted(q))), greedy
 
     def _tilted(self, q: Floats) -> Floats:
         """The next policy, from Q of all rows and of each half, (m, n_actions, 3)."""
@@ -106,18 +106,10 @@ class PolicyIteration:
     def _of_half(self, q: Floats, half: Ints) -> Floats:
         return q[np.arange(len(q)), :, 1 + half if len(self.data) >= FEWEST_ROWS else 0]
 
-    def _trials(self, crossed: Fit) -> list[Estimate]:
-        """Each half's estimate of the other's policy."""
-        if len(self.data) < FEWEST_ROWS:
-            return []
-        whole = self.run.data.group
-        group = whole if self.run.kept is None else whole[self.run.kept]
-        trials = []
-        for half in range(2):
-            fit = contained(_on_half(crossed, half))
-            result = self.run.with_coverage(outcome(fit, fit.td_errors), fit.sample.data, self.logged)
-            trials.append(policy_estimate(fit.sample.data, result, group, whole[-1] + 1))
-        return trials
+    def _trial(self, crossed: Fit, half: int) -> Estimate:
+        fit, group, kept = contained(_on_half(crossed, half)), self.setup.data.group, self.setup.kept
+        result = conclude(fit, "solved", self.logged, fit.td_errors)
+        return result.with_errors(fit.sample.data, group if kept is None else group[kept], group[-1] + 1)
 
 
 def _prior(logged: Floats, allowed: Flags | None) -> Floats:
@@ -133,10 +125,6 @@ def _with_smoother_contrasts(fit: Fit) -> Fit:
     return replace(fit, ridges=fit.ridges * np.resize([1, 1 + CONTRAST_RIDGE * fit.saturation**4], len(fit.ridges)))
 
 
-def _following(sample: Sample, target: Floats) -> Sample:
-    return replace(sample, data=replace(sample.data, target=target))
-
-
 def _thetas(fit: Fit) -> Floats:
     return np.column_stack([fit.theta, *(_on_half(fit, half).theta for half in range(2))])
 
@@ -147,5 +135,5 @@ def _on_half(fit: Fit, half: int) -> Fit:
     mine = sample.fold % 2 == half
     starts = data.start_weight * (mine[data.start_row] | (data.start_row < 0))
     data = replace(data, start_weight=starts / starts.sum()) if starts.any() else data
-    system = System(fit.system.a[folds], fit.system.b[folds])
-    return replace(fit, sample=replace(sample, data=data, weight=sample.weight * mine), system=system)
+    moments = Moments(fit.moments.a[folds], fit.moments.b[folds])
+    return replace(fit, sample=replace(sample, data=data, weight=sample.weight * mine), moments=moments)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -11,14 +12,16 @@ from scipy import sparse
 
 from kbb.arrays import Floats
 from kbb.core.chain import EndlessReward
-from kbb.core.results import Log, Result
+from kbb.core.results import Evaluation, Log, Search
 from kbb.core.transitions import Transitions
 from kbb.errors import InputError
-from kbb.estimators.finite.chain import EmpiricalMdp, Solution, solve_chain
-from kbb.estimators.finite.gaps import Gaps, Names
-from kbb.estimators.finite.noise import Guesses, Noise, guess_errors, measure_noise, onward_variance, passing_moves
-from kbb.estimators.finite.policy import improvements
-from kbb.estimators.finite.states import number_states
+from kbb.estimators.crossfit import refitted_trial
+from kbb.estimators.tabular.chain import EmpiricalMdp, Solution, solve_chain
+from kbb.estimators.tabular.gaps import Gaps
+from kbb.estimators.tabular.noise import Guesses, Noise, guess_errors, measure_noise, onward_variance, passing_moves
+from kbb.estimators.tabular.policy import improvements
+from kbb.estimators.tabular.states import number_states
+from kbb.functions.encoding import Encoding
 from kbb.functions.finite import StateIndex, TableChooser, TableValues
 
 FOLDS = 5
@@ -27,36 +30,33 @@ MOST_IMPROVEMENTS = 1000
 
 
 @dataclass(frozen=True)
-class FiniteSolver:
+class TabularEstimator:
     """Solves a log with finite states.
 
     A solve that is not `served` only informs another: it refuses no gaps, and its per-state errors are incomplete.
     """
 
-    names: Names
+    names: Encoding
     rng: np.random.Generator
     cautious: bool = True
     served: bool = True
 
-    def solve(self, data: Transitions, log: Log) -> Result:
-        """The values of `data.target`, or of the logged policy."""
+    def evaluate(self, data: Transitions, log: Log) -> Evaluation:
         mdp = EmpiricalMdp(data, number_states(data))
-        policy = np.ones(mdp.shape) if data.target is None else mdp.by_state(data.target)
-        result = self._evaluate(mdp, policy, log)
-        return replace(result, held_out=_held_out(mdp)) if data.action is None else result
+        return self._evaluate(mdp, np.ones(mdp.shape) if data.target is None else mdp.by_state(data.target), log)
 
-    def optimise(self, data: Transitions, log: Log) -> Result:
-        """Policy iteration. The estimate is the chosen policy's value on the rows that chose it."""
+    def optimise(self, data: Transitions, log: Log) -> Search:
         mdp = EmpiricalMdp(data, number_states(data))
         for step in islice(improvements(mdp, self.cautious), MOST_IMPROVEMENTS):
             if not step.stable:
-                _record(log, mdp, step.solution, step.noise)
+                _record(log, mdp, step.policy, step.solution, step.noise)
         result = self._evaluate(mdp, step.policy, log)
+        result = replace(result, stop_reason="policy_stable" if step.stable else "iteration_limit")
         chooser = TableChooser(StateIndex(mdp.states.rows, data.levels), step.preference)
-        result = replace(result, chooser=chooser, choices=chooser.choose(data.states, data.allowed))
-        return replace(result, stop_reason="policy_stable" if step.stable else "iteration_limit")
+        trial = partial(refitted_trial, replace(self, served=False), data)
+        return Search(result, chooser, chooser.choose(data.states, data.allowed), trial)
 
-    def _evaluate(self, mdp: EmpiricalMdp, policy: Floats, log: Log) -> Result:
+    def _evaluate(self, mdp: EmpiricalMdp, policy: Floats, log: Log) -> Evaluation:
         mdp.forget_chance_loops(policy)
         solution = self._solution(mdp, policy)
         noise = measure_noise(mdp, solution.v)
@@ -72,19 +72,20 @@ class FiniteSolver:
         guesses = guess_errors(mdp, solution, noise)
         unseen = guesses.single * (pair_visits[noise.counts == 1] ** 2).sum()
         thin = (visits[:, None] * policy)[:-1][noise.counts[:-1] < THIN_ROWS].sum()
-        _record(log, mdp, solution, noise)
-        return Result(
+        _record(log, mdp, policy, solution, noise)
+        return Evaluation(
             value=self._values(mdp, policy, solution, moves, noise, guesses),
             stop_reason="solved",
-            history=log.rows,
             estimate=float(_starts(mdp) @ solution.v),
             q=solution.q[mdp.states.code],
-            visits=row_visits,
+            occupancy=row_visits,
+            held_out=_held_out(mdp) if mdp.data.action is None else np.full(len(mdp.data.states), np.nan),
             # A row pulls its pair's mean towards itself, which hides that share of its variance.
             influence=row_visits * noise.residuals / np.sqrt((1 - mdp.share).clip(min=1e-9)),
-            slack=float(np.sqrt(unseen + gaps.variance(solution.q, noise, guesses))),
-            warnings=gaps.warnings(self.names),
-            settings={"states": len(mdp.states), "uncovered": float(thin / visits[:-1].sum())},
+            bias_allowance=float(np.sqrt(unseen + gaps.variance(solution.q, noise, guesses))),
+            caveats=gaps.caveats(self.names),
+            uncovered=float(thin / visits[:-1].sum()),
+            settings={"states": len(mdp.states)},
         )
 
     def _solution(self, mdp: EmpiricalMdp, policy: Floats) -> Solution:
@@ -93,7 +94,7 @@ class FiniteSolver:
         except EndlessReward as endless:
             raise InputError(
                 "endless_reward",
-                f"State {self.names.state(mdp.states.rows[endless.state])} earns rewards for ever, so at gamma 1 it "
+                f"State {self.names.describe(mdp.states.rows[endless.state])} earns rewards for ever, so at gamma 1 it "
                 "has no finite value. Use a gamma below 1, or mark the rows where episodes end as terminal.",
             ) from None
 
@@ -121,14 +122,9 @@ def _starts(mdp: EmpiricalMdp) -> Floats:
     return np.bincount(mdp.states.code[mdp.data.start], mdp.data.start_weight, mdp.shape[0]).astype(float)
 
 
-def _record(log: Log, mdp: EmpiricalMdp, solution: Solution, noise: Noise) -> None:
-    index = StateIndex(mdp.states.rows, mdp.data.levels)
-    log.record(
-        lambda: TableValues(index, solution.q, noise.variance, np.zeros(mdp.shape[0])),
-        samples=len(mdp.data),
-        bellman_residual=float(np.sqrt(np.average(noise.residuals**2, weights=mdp.data.weight))),
-        policy_value=float(_starts(mdp) @ solution.v),
-    )
+def _record(log: Log, mdp: EmpiricalMdp, policy: Floats, solution: Solution, noise: Noise) -> None:
+    values = TableValues(StateIndex(mdp.states.rows, mdp.data.levels), solution.q, noise.variance, 0 * solution.v)
+    log.record(lambda: values, replace(mdp.data, target=policy[mdp.states.code]), solution.q[mdp.states.code])
 
 
 def _held_out(mdp: EmpiricalMdp) -> Floats:

@@ -1,0 +1,78 @@
+"""From a fit in a basis to a result: the value function to serve, and what its uncertainty is computed from."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from kbb.arrays import Floats
+from kbb.core.results import Evaluation, Log
+from kbb.estimators.behaviour import uncovered_share
+from kbb.estimators.bounds import possible_values
+from kbb.estimators.lstd import Fit
+from kbb.functions.smooth import KERNEL
+from kbb.functions.values import LinearValue
+from kbb.report import StopReason
+
+BIAS_SHARE = 0.5  # of a shift that may be all bias, taken as a standard error
+
+
+def conclude(fit: Fit, stop_reason: StopReason, logged: Floats | None, td_errors: Floats) -> Evaluation:
+    """The policy's value, with the noise of an undersmoothed fit. `logged` is the logging policy, (m, n_actions).
+
+    The allowance for bias covers how far the ridge and the control variates moved the value. Where the log hardly
+    covers the target, values are extrapolated, so they are unknown within their spread.
+    """
+    data, unit, undersmoothed = fit.sample.data, fit.sample.unit, fit.undersmoothed
+    value, q = linear_value(fit, error_draws(fit)), unit * fit.q
+    starts = fit.mean_basis(data.start, data.start_weight)
+    occupancy = undersmoothed.occupancy(starts)
+    moved = occupancy @ (fit.td_errors * (1 / fit.sample.balance - 1) + fit.sample.control_variate / 2)
+    bias = unit * BIAS_SHARE * np.hypot(starts @ (undersmoothed.theta - fit.theta), moved)
+    through_laws = fit.sample.innovations.influence(data, occupancy) if fit.sample.innovations else 0
+    uncovered = 0.0 if logged is None else uncovered_share(data, logged, occupancy)
+    return Evaluation(
+        value=value,
+        stop_reason=stop_reason,
+        estimate=data.policy_value(q.clip(*value.bounds)),
+        q=q,
+        occupancy=occupancy,
+        influence=unit * (occupancy * td_errors + through_laws),
+        held_out=unit * _held_out(fit),
+        bias_allowance=float(np.hypot(bias, uncovered * q[data.here, data.taken].std())),
+        uncovered=uncovered,
+        caveats=[],
+        settings={
+            "features": len(fit.design.basis.smooth.centres),
+            "learned_functions": len(fit.design.basis.learned),
+            "degrees_of_freedom": float(fit.degrees_of_freedom.sum()),
+            "ridge": float(fit.ridges[2 * KERNEL]) if len(fit.ridges) > 2 * KERNEL else 0.0,
+            "lambda": fit.sample.trace,
+        },
+    )
+
+
+def record(log: Log, fit: Fit) -> None:
+    data, unit = fit.sample.data, fit.sample.unit
+    log.record(lambda: linear_value(fit), replace(data, reward=unit * data.reward), unit * fit.q)
+
+
+def linear_value(fit: Fit, errors: Floats | None = None) -> LinearValue:
+    errors = np.zeros((len(fit.theta), 1)) if errors is None else errors
+    basis, unit, bounds = fit.design.basis, fit.sample.unit, np.array(possible_values(fit.sample.data)[:2])
+    return LinearValue(basis.expansion(unit * fit.theta[:, None]), basis.expansion(unit * errors), unit * bounds)
+
+
+def error_draws(fit: Fit) -> Floats:
+    """(size, c) whose outer products add up to the covariance of θ's error, as if there were no control variate."""
+    noise = fit.noise_of(fit.held_out_errors + fit.sample.control_variate)
+    return np.column_stack([fit.undersmoothed.whole(noise), (fit.undersmoothed.theta - fit.theta) * BIAS_SHARE])
+
+
+def _held_out(fit: Fit) -> Floats:
+    data, sample = fit.sample.data, fit.sample
+    held_out = np.full(len(data.states), np.nan)
+    for states in (data.after, data.here):
+        held_out[states] = np.einsum("na,na->n", fit.fold_q[states, :, sample.fold], sample.policy(states))
+    return held_out

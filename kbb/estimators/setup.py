@@ -1,0 +1,68 @@
+"""A log whose states are not finite, made ready for a basis to be fitted to it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from kbb.arrays import Flags
+from kbb.core.results import Log
+from kbb.core.transitions import Transitions
+from kbb.estimators.behaviour import fit_behaviour
+from kbb.estimators.containment import contained
+from kbb.estimators.design import Streamed
+from kbb.estimators.edges import corrected, edge_limits
+from kbb.estimators.inference import record
+from kbb.estimators.lstd import Fit
+from kbb.estimators.sample import Sample, draw_clusters
+from kbb.estimators.weights import reweighted
+
+STORED_ROWS = 100_000  # beyond these the basis is learned on part of the log, which grows slowly with it
+MOST_STORED_ROWS = 300_000
+
+
+class Setup:
+    """The basis is learned on `sample`, which is all of `data` unless that is very large, and solved on all of it."""
+
+    def __init__(self, data: Transitions, rng: np.random.Generator):
+        self.limits = edge_limits(data)
+        self.data = data = corrected(data)
+        self.behaviour = None if data.action is None else fit_behaviour(data, rng)
+        self.logged = self.behaviour(data.states) if self.behaviour else None
+        self.clusters = draw_clusters(data, rng)
+        self.kept = _rows_to_store(data, rng)
+        self.sample = self._sample(data, self.kept)
+
+    def on_all_rows(self, fit: Fit, data: Transitions, log: Log) -> Fit:
+        """The same basis and ridges, solved on every row of `data`, which holds the policy."""
+        if self.kept is None:
+            return fit
+        design, learned = Streamed(fit.design.basis, data.states), fit.sample
+        sample = replace(self._sample(data, None), variances=learned.variances, linear_columns=learned.linear_columns)
+        fit = contained(fit.on(reweighted(sample, design.q(fit.theta[:, None])[:, :, 0]), design))
+        record(log, fit)
+        return fit
+
+    def _sample(self, data: Transitions, kept: Flags | None) -> Sample:
+        propensity = data.propensity
+        if propensity is None and self.logged is not None:
+            propensity = self.logged[data.here, data.taken]
+        # Rounded multiples of their own size are the same bits in any unit, so no choice can tip another way.
+        unit = float(np.abs(data.reward).mean()) or 1.0
+        data = replace(data, reward=(data.reward / unit).astype(np.float32).astype(float))
+        if kept is None:
+            return Sample(data, unit, self.clusters, data.weight, propensity)
+        part = data.subset(kept)
+        return Sample(part, unit, self.clusters[kept], part.weight, None if propensity is None else propensity[kept])
+
+
+def _rows_to_store(data: Transitions, rng: np.random.Generator) -> Flags | None:
+    """Whole groups at random; None for all rows."""
+    if len(data) <= STORED_ROWS:
+        return None
+    wanted = min(STORED_ROWS * (len(data) / STORED_ROWS) ** 0.2, MOST_STORED_ROWS)
+    order = rng.permutation(data.group[-1] + 1)
+    taken = np.zeros(len(order), bool)
+    taken[order[: 1 + np.bincount(data.group)[order].cumsum().searchsorted(wanted)]] = True
+    return taken[data.group]
