@@ -38,7 +38,7 @@ def check(source: Table | Mdp, question: Question, policy_model: Model | None = 
         return mdp.check(source, question, policy_model), None
     prepared = prepare(source, question, policy_model.predictor if policy_model else None)
     _refuse_endless(prepared)
-    if question.gamma == 1 and is_finite(prepared.transitions):
+    if question.gamma == 1 and not question.options.horizon and is_finite(prepared.transitions):
         _solve_finite(prepared)
     return prepared.question, prepared.usage
 
@@ -70,7 +70,7 @@ def run(
         if advantage := fit_advantage(data, result, taken, len(actions)):
             encoding = replace(encoding, actions=actions)
     policy = Learned(found.chooser, data.n_actions, prepared.permissions) if found.chooser else prepared.policy
-    predictor = Predictor(encoding, result.value, policy, _support(data), prepared.endings, advantage)
+    predictor = Predictor(encoding, result.value, policy, _support(data), prepared.endings, advantage, found.stages)
     known = data.here if prepared.logged is None else np.arange(len(data), len(data.states))
     rows = np.random.default_rng(0).choice(known, min(len(known), PROFILE_ROWS), replace=False)
     sample = data.states[rows], found.asked.expect(result.q)[rows]
@@ -80,11 +80,13 @@ def run(
 def _refuse_endless(prepared: Prepared) -> None:
     """Undiscounted rewards have a sum only if episodes end. Finite states may settle where nothing is earned."""
     data = prepared.transitions
+    if prepared.question.options.horizon:
+        return
     if data.discount.min() == 1 and data.reward.any() and not is_finite(data):
         raise InputError(
             "endless_reward",
-            "No episode in the data ends, so at gamma 1 its rewards add up for ever. Use a gamma below 1, or set "
-            "`columns.terminal` to the column that is true where an episode ends.",
+            "No episode in the data ends, so at gamma 1 its rewards add up for ever. Use a gamma below 1 or a horizon, "
+            "or set `columns.terminal` to the column that is true where an episode ends.",
         )
 
 

@@ -17,6 +17,7 @@ class SampledOptions(BaseModel):
     samples: int = Field(
         50_000, ge=10, le=10_000_000, description="For a spec: the transitions to draw (with `textbook`, each round)."
     )
+    horizon: int | None = Field(None, ge=1, le=10_000, description="Count only the next so many steps.")
     cautious: bool = Field(
         True,
         description="For the `optimal` policy: keep to actions that the log supports, and to the logged choice "

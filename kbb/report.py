@@ -109,6 +109,10 @@ class Findings(Warned):
         default=None, description="`policy_value` less `logged_value`, with a paired interval."
     )
     stop_reason: StopReason
+    reward_by_step: list[float] = Field(
+        default_factory=list,
+        description="With a horizon: the expected reward of each step, discounted, so that they sum to `policy_value`.",
+    )
     importance: dict[str, float] = Field(
         default_factory=dict,
         description="Each state column's share of the variation in value, largest first. The shares sum to 1, "

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -25,11 +25,16 @@ class ValueFunction(Protocol):
         """(k,) standard errors of Q averaged under `probabilities`, (k, n_actions)."""
 
 
-class Chooser(Protocol):
-    """A deterministic policy that was learned."""
+class Decision(NamedTuple):
+    probabilities: Floats  # (k, n_actions)
+    keeps_to_log: Flags  # (k,) where the policy does as the log did, for lack of evidence that anything is better
 
-    def choose(self, states: Floats, allowed: Flags | None) -> Ints:
-        """(k,) action codes at (k, d) encoded states, among the `allowed` ones, (k, n_actions)."""
+
+class Chooser(Protocol):
+    """A policy that was learned."""
+
+    def decide(self, states: Floats, allowed: Flags | None) -> Decision:
+        """At (k, d) encoded states, among the `allowed` actions, (k, n_actions)."""
 
 
 @dataclass
@@ -68,6 +73,7 @@ class Evaluation:
     stop_reason: StopReason
     estimate: float  # the policy's value
     q: Floats  # (m, n_actions) `value` at the data's states
+    td_errors: Floats  # (n,)
     occupancy: Floats  # (n,) how far `estimate` moves with each reward: the policy's discounted visits
     influence: Floats  # (n,) occupancy * TD error
     held_out: Floats  # (m,) V at each state by a fit that left its group out; NaN where there is none
@@ -75,6 +81,8 @@ class Evaluation:
     uncovered: float  # the share of the policy's discounted visits that the log hardly covers
     caveats: list[Caveat]
     settings: dict[str, float]  # what was chosen from the data, such as the ridge
+    by_step: list[float]  # with a horizon, each step's expected discounted reward
+    stages: list[ValueFunction]  # with a horizon, the values at each of the objective's stages
 
     def with_errors(self, data: Transitions, group: Ints | None = None, groups: int = 0) -> Estimate:
         """The policy's value, with the errors of the transitions and of the start states summed by group.
@@ -94,7 +102,8 @@ class Search:
 
     evaluation: Evaluation
     chooser: Chooser
-    choices: Ints  # (m,) its action at each of the data's states
+    target: Floats  # (m, n_actions) its probabilities at the data's states
+    stages: list[Chooser]  # with a horizon, the policy at each of the objective's stages
     trial: Callable[[int], Estimate]  # half 0 or 1 of the groups' estimate of the policy that the other half chose
 
 

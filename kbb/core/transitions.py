@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from kbb.arrays import Flags, Floats, Ints
+from kbb.core.objective import Objective
 
 ENOUGH_EPISODES = 20
 BLOCKS = 50
@@ -42,6 +43,7 @@ class Transitions:
     allowed: Flags | None = None  # (m, n_actions)
     propensity: Floats | None = None  # (n,) the logging policy's probability of `action`
     unmatched: Flags | None = None  # (n,) endings in the log's last period, whose survivors have no next state
+    objective: Objective = field(default_factory=Objective)
 
     def __len__(self) -> int:
         return len(self.reward)
@@ -74,9 +76,13 @@ class Transitions:
         """(m,) V under the policy being evaluated, from Q at every state, (m, n_actions)."""
         return q[:, 0] if self.target is None else np.einsum("ma,ma->m", q, self.target)
 
-    def td_errors(self, q: Floats) -> Floats:
-        """(n,) r + discount * V(next state) - Q(state, action), from Q at every state, (m, n_actions)."""
-        return self.reward + self.discount * self.expect(q)[self.after] - q[self.here, self.taken]
+    def td_errors(self, q: Floats, following: Floats | None = None) -> Floats:
+        """(n,) r + discount * V(next state) - Q(state, action), from Q at every state, (m, n_actions).
+
+        With a horizon, V comes from the `following` Q, which has a step less to go.
+        """
+        v = self.expect(q if following is None else following)
+        return self.reward + self.discount * v[self.after] - q[self.here, self.taken]
 
     def policy_value(self, q: Floats) -> float:
         """The mean value of the start states, from Q at every state."""
@@ -91,9 +97,13 @@ class Transitions:
         """The same rows, asking for the value of the policy that produced them."""
         return replace(self, action=None, n_actions=1, target=None, allowed=None, propensity=None)
 
-    def following(self, choices: Ints | None) -> Transitions:
-        """The same rows, asking for the value of the policy that takes the actions `choices`, (m,), if any."""
-        return self if choices is None else replace(self, target=np.eye(self.n_actions, dtype=np.float32)[choices])
+    def following(self, target: Floats) -> Transitions:
+        """The same rows, asking for the value of the policy with the probabilities `target`, (m, n_actions)."""
+        return replace(self, target=target)
+
+    def without_horizon(self) -> Transitions:
+        """A question much like this one, in which a further discount stands in for the horizon."""
+        return replace(self, discount=self.discount * self.objective.survival, objective=Objective())
 
     def subset(self, keep: Flags) -> Transitions:
         """The transitions marked in `keep`, with their own starts if they have any, and only the states they use."""

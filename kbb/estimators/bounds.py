@@ -46,6 +46,10 @@ def possible_values(data: Transitions) -> tuple[float, float, float]:
     No value beats that of repeating the best transition for ever, r / (1 - discount). Where that is infinite, the
     bound is a generous multiple of all the log's rewards, and the scale is the most that one episode earned.
     """
+    if horizon := data.objective.horizon:
+        steps = float(np.sum(float(data.discount.max()) ** np.arange(horizon)))
+        totals = np.outer([data.reward.min(), data.reward.max()], [1, steps])
+        return float(totals.min()), float(totals.max()), float(max(np.ptp(totals), np.abs(totals).max())) or 1.0
     size = np.abs(data.reward)
     for_ever = data.reward / np.maximum(1 - data.discount.astype(float), 1e-12)
     low, high = float(for_ever.min()), float(for_ever.max())

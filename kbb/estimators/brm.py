@@ -62,7 +62,7 @@ def paper_sample(sample: Sample) -> Sample:
 def bellman_residual_minimisation(fit: Fit, on_fit: OnFit, rounds: int, boosted: bool) -> tuple[Fit, StopReason]:
     """The saddle point on the basis of `fit`, which boosting may then grow."""
     sample, design = paper_sample(fit.sample), fit.design
-    moments, gram = moments_of(sample, design), moments_of(_myopic(sample), design)
+    moments, gram = moments_of(sample, design), moments_of(sample.myopic(), design)
     saddle = Minimax(sample, design, moments, fit.ridges, gram, np.zeros(design.basis.size, bool))
     on_fit(saddle)
     if not boosted:
@@ -94,10 +94,5 @@ def _descent(sample: Sample, residual: Floats) -> tuple[LearnedFunction, Floats]
 def _grown(fit: Minimax, function: LearnedFunction, values: Floats, held: int, auxiliary: bool) -> Minimax:
     larger = grown(fit, function, values, held)
     assert isinstance(larger.design, Stored)
-    gram = extend_moments(fit.gram, _myopic(fit.sample), larger.design)
+    gram = extend_moments(fit.gram, fit.sample.myopic(), larger.design)
     return replace(larger, gram=gram, auxiliary=np.append(fit.auxiliary, auxiliary))
-
-
-def _myopic(sample: Sample) -> Sample:
-    """With no future, A is the Gram matrix."""
-    return replace(sample, data=replace(sample.data, discount=np.zeros(len(sample.data))))

@@ -29,7 +29,7 @@ UNTESTED = Caveat(
 
 def cross_fitted(data: Transitions, search: Search) -> tuple[Estimate, list[Caveat]]:
     """The mean of the two halves' trials, or else the search's own estimate."""
-    own = search.evaluation.with_errors(data.following(search.choices))
+    own = search.evaluation.with_errors(data.following(search.target))
     if np.abs(search.evaluation.influence).sum() <= 1e-9 * np.abs(data.reward).max():  # no row was lucky
         return own, [UNTESTED] if own.bias_allowance else []
     with suppress(InputError):
@@ -44,5 +44,5 @@ def refitted_trial(estimator: Estimator, data: Transitions, half: int) -> Estima
     """A trial in which each half is a log of its own."""
     rows = data.group % 2 != half
     judge, chooser = data.subset(rows), estimator.optimise(data.subset(~rows), Log()).chooser
-    question = judge.following(chooser.choose(judge.states, judge.allowed))
+    question = judge.following(chooser.decide(judge.states, judge.allowed).probabilities)
     return estimator.evaluate(question, Log()).with_errors(question, data.group[rows], data.group[-1] + 1)

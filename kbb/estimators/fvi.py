@@ -15,14 +15,14 @@ from functools import partial
 
 import numpy as np
 
-from kbb.arrays import Floats, Ints
+from kbb.arrays import Floats
 from kbb.core.results import Estimator, Evaluation, Log, Search
 from kbb.core.transitions import Transitions
 from kbb.estimators.bounds import check_bounds
 from kbb.estimators.crossfit import refitted_trial
 from kbb.estimators.edges import corrected
 from kbb.estimators.inference import BIAS_SHARE
-from kbb.functions.choosers import Greedy, best_allowed
+from kbb.functions.choosers import Greedy, greedy
 from kbb.functions.values import LinearValue, TreeValue
 from kbb.learners.boosting import Booster, Shape
 from kbb.report import StopReason
@@ -44,39 +44,61 @@ class FittedValueIteration:
     def optimise(self, data: Transitions, log: Log) -> Search:
         """Fitted Q-iteration. It is as cautious as the smooth search, whose errors it borrows."""
         smooth, rows = self.smooth.optimise(data, Log()), corrected(data)
-        greedy = smooth.chooser
-        assert isinstance(greedy, Greedy)
-        penalty = greedy.penalty(rows.states, greedy.scores(rows.states), data.allowed)
+        cautious = smooth.chooser
+        assert isinstance(cautious, Greedy)
+        penalty = cautious.penalty(rows.states, cautious.scores(rows.states), data.allowed)
 
-        def choose(q: Floats) -> Ints:
-            return best_allowed(q - penalty, data.allowed)
+        def choose(q: Floats) -> Floats:
+            return greedy(q - penalty, data.allowed).probabilities
 
-        result = _Iteration(rows.following(smooth.choices), smooth.evaluation, choose).result(self.rounds, log)
+        result = _Iteration(rows.following(smooth.target), smooth.evaluation, choose).result(self.rounds, log)
         assert isinstance(result.value, TreeValue)
-        chooser = replace(greedy, trees=result.value.trees)
-        return Search(result, chooser, choose(result.q), partial(refitted_trial, self, data))
+        chooser = replace(cautious, trees=result.value.trees)
+        return Search(result, chooser, choose(result.q), [], partial(refitted_trial, self, data))
 
 
 class _Iteration:
     """With `choose`, which turns Q into actions, the policy follows each new Q."""
 
-    def __init__(self, data: Transitions, smooth: Evaluation, choose: Callable[[Floats], Ints] | None = None) -> None:
+    def __init__(self, data: Transitions, smooth: Evaluation, choose: Callable[[Floats], Floats] | None = None) -> None:
         assert isinstance(smooth.value, LinearValue)
         self.data, self.smooth, self.choose, self.companion = data, smooth, choose, smooth.value
         self.booster = Booster.on(data, budget())
 
     def result(self, rounds: int, log: Log) -> Evaluation:
-        smooth, shape = self.smooth, self._best_shape()
+        shape = self._best_shape()
+        if self.data.objective.horizon:
+            return self._backward_induction(shape, log)
         targets, stop_reason = self._iterate(shape, rounds, log)
         value, q = self._fit(targets, replace(shape, trees=2 * shape.trees, rate=shape.rate / 2))
-        estimate = self.data.policy_value(q)
+        return self._concluded(value, q, self.data.td_errors(q), shape, stop_reason)
+
+    def _backward_induction(self, shape: Shape, log: Log) -> Evaluation:
+        """With a horizon, iteration h from V = 0 gives the values with h steps left."""
+        q, totals, stages, wanted = 0 * self.smooth.q, [0.0], [], self.data.objective.stages
+        for steps in range(1, wanted[-1] + 1):
+            targets = self._targets(q)
+            value, q = self._fit(targets, shape)
+            log.record(partial(replace, value), self.data, q)
+            totals.append(self.data.policy_value(q))
+            if steps in wanted:
+                stages.append(value)
+        result = self._concluded(value, q, targets - q[self.data.here, self.data.taken], shape, "solved")
+        return replace(result, by_step=np.diff(totals).tolist(), stages=list(stages))
+
+    def _concluded(
+        self, value: TreeValue, q: Floats, td_errors: Floats, shape: Shape, stop_reason: StopReason
+    ) -> Evaluation:
+        smooth, estimate = self.smooth, self.data.policy_value(q)
         allowance = float(np.hypot(smooth.bias_allowance, BIAS_SHARE * (estimate - smooth.estimate)))
         result = replace(smooth, value=value, stop_reason=stop_reason, estimate=estimate, q=q, bias_allowance=allowance)
         held_out, settings = (
             smooth.held_out + self.data.expect(q - smooth.q),
             {"trees": shape.trees, "depth": shape.depth},
         )
-        return check_bounds(self.data, replace(result, held_out=held_out, settings=dict(settings), caveats=[]))
+        return check_bounds(
+            self.data, replace(result, td_errors=td_errors, held_out=held_out, settings=dict(settings), caveats=[])
+        )
 
     def _iterate(self, shape: Shape, rounds: int, log: Log) -> tuple[Floats, StopReason]:
         """The targets to fit last."""
@@ -113,7 +135,11 @@ class _Iteration:
 
     def _best_shape(self) -> Shape:
         """The one that best predicts the smooth fit's targets on a quarter of the groups, from the others."""
-        data, targets, held = self.data, self._targets(self.smooth.q), self.data.group % 4 == 3
+        data, targets, held = (
+            self.data,
+            self.smooth.q[self.data.here, self.data.taken] + self.smooth.td_errors,
+            self.data.group % 4 == 3,
+        )
 
         def loss(shape: Shape) -> float:
             q = self._fit(targets, shape, data.weight * ~held)[1]

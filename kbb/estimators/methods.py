@@ -15,6 +15,7 @@ from kbb.estimators.bounds import check_bounds
 from kbb.estimators.brm import bellman_residual_minimisation
 from kbb.estimators.containment import contained
 from kbb.estimators.fvi import FittedValueIteration
+from kbb.estimators.horizon import within_horizon
 from kbb.estimators.inference import conclude, record
 from kbb.estimators.krylov import Grow, krylov_bellman_boosting
 from kbb.estimators.policy_iteration import PolicyIteration
@@ -42,7 +43,10 @@ class Lstd:
             start = SmoothStart(setup, self.options, self.rng).fit(setup.sample, on_fit)
             fit, stop_reason = self.grow(contained(start), on_fit)
             fit = setup.on_all_rows(fit, setup.data, log)
-            return check_bounds(data, conclude(fit, stop_reason, setup.logged, fit.held_out_errors))
+            result = conclude(fit, stop_reason, setup.logged, fit.held_out_errors)
+            if data.objective.horizon:
+                result = within_horizon(fit, result, data.objective, data.discount)
+            return check_bounds(data, result)
 
     def optimise(self, data: Transitions, log: Log) -> Search:
         with serial_blas():

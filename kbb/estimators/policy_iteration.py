@@ -62,10 +62,12 @@ class PolicyIteration:
         )
         scores = fit.design.basis.expansion(fit.sample.unit * np.column_stack([thetas[:, 0], errors]))
         chooser = Greedy(scores, self.behaviour)
-        choices = chooser.choose(setup.data.states, setup.data.allowed)
+        choices = chooser.decide(setup.data.states, setup.data.allowed).probabilities
         served = setup.on_all_rows(crossed, setup.data.following(choices), self.log)
         own = conclude(served, "policy_stable" if stable else "iteration_limit", setup.logged, served.held_out_errors)
-        return Search(check_bounds(setup.data.following(choices), own), chooser, choices, partial(self._trial, crossed))
+        return Search(
+            check_bounds(setup.data.following(choices), own), chooser, choices, [], partial(self._trial, crossed)
+        )
 
     def _start(self) -> Fit:
         """The basis, grown while the first steps are taken."""

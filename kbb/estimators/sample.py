@@ -69,6 +69,10 @@ class Sample:
         """(n,) z_t = amount_t + discount_{t-1} * c_t * z_{t-1}: the transpose of `lambda_returns`."""
         return sum_behind(amounts, self.trace_coefficient)
 
+    def myopic(self) -> Sample:
+        """With no future, A is the Gram matrix."""
+        return replace(self, data=replace(self.data, discount=np.zeros(len(self.data))))
+
     def following(self, target: Floats) -> Sample:
         return replace(self, data=replace(self.data, target=target))
 

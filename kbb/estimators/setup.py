@@ -15,7 +15,7 @@ from kbb.estimators.design import Streamed
 from kbb.estimators.edges import corrected, edge_limits
 from kbb.estimators.inference import record
 from kbb.estimators.lstd import Fit
-from kbb.estimators.sample import Sample, draw_clusters
+from kbb.estimators.sample import LAMBDA, Sample, draw_clusters
 from kbb.estimators.weights import reweighted
 
 STORED_ROWS = 100_000  # beyond these the basis is learned on part of the log, which grows slowly with it
@@ -26,8 +26,8 @@ class Setup:
     """The basis is learned on `sample`, which is all of `data` unless that is very large, and solved on all of it."""
 
     def __init__(self, data: Transitions, rng: np.random.Generator):
-        self.limits = edge_limits(data)
-        self.data = data = corrected(data)
+        self.limits, self.trace = edge_limits(data), 0.0 if data.objective.horizon else LAMBDA
+        self.data = data = corrected(data).without_horizon()
         self.behaviour = None if data.action is None else fit_behaviour(data, rng)
         self.logged = self.behaviour(data.states) if self.behaviour else None
         self.clusters = draw_clusters(data, rng)
@@ -52,9 +52,11 @@ class Setup:
         unit = float(np.abs(data.reward).mean()) or 1.0
         data = replace(data, reward=(data.reward / unit).astype(np.float32).astype(float))
         if kept is None:
-            return Sample(data, unit, self.clusters, data.weight, propensity)
+            return Sample(data, unit, self.clusters, data.weight, propensity, self.trace)
         part = data.subset(kept)
-        return Sample(part, unit, self.clusters[kept], part.weight, None if propensity is None else propensity[kept])
+        return Sample(
+            part, unit, self.clusters[kept], part.weight, None if propensity is None else propensity[kept], self.trace
+        )
 
 
 def _rows_to_store(data: Transitions, rng: np.random.Generator) -> Flags | None:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kbb.arrays import Flags, Floats, Ints
-from kbb.functions.choosers import best_allowed
+from kbb.arrays import Flags, Floats
+from kbb.core.results import Decision
+from kbb.functions.choosers import greedy
 from kbb.functions.finite import StateIndex
 from kbb.functions.parts import part
 from kbb.functions.trees import Trees
@@ -27,9 +28,9 @@ class Advantage:
         """(k, n_actions). An action that a state never shows does what the logged ones do on average."""
         return np.nan_to_num(self._known(states))
 
-    def choose(self, states: Floats, allowed: Flags | None) -> Ints:
+    def decide(self, states: Floats, allowed: Flags | None) -> Decision:
         """The allowed action with the largest Q, and one that the state never shows only if there is no other."""
-        return best_allowed(np.nan_to_num(self._known(states), nan=np.finfo(float).min), allowed)
+        return greedy(np.nan_to_num(self._known(states), nan=np.finfo(float).min), allowed)
 
     def _known(self, states: Floats) -> Floats:
         if self.trees:

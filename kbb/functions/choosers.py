@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kbb.arrays import Flags, Floats, Ints
+from kbb.core.results import Decision
 from kbb.functions.parts import part
 from kbb.functions.trees import Trees
 from kbb.functions.values import Expansion
@@ -50,13 +51,13 @@ class Greedy:
     def penalty(self, states: Floats, scores: Floats, allowed: Flags | None) -> Floats | float:
         return pessimism_penalty(self.behaviour.support(states), scores[:, :, 1:], allowed) if self.behaviour else 0.0
 
-    def choose(self, states: Floats, allowed: Flags | None) -> Ints:
-        def some(rows: slice) -> Ints:
+    def decide(self, states: Floats, allowed: Flags | None) -> Decision:
+        def some(rows: slice) -> Floats:
             scores, mask = self.scores(states[rows]), None if allowed is None else allowed[rows]
             q = (self.trees.q(states[rows], scores.shape[1]) if self.trees else scores)[:, :, 0]
-            return best_allowed(q - self.penalty(states[rows], scores, mask), mask)
+            return q - self.penalty(states[rows], scores, mask)
 
-        return np.concatenate(in_parallel(some, chunks(max(len(states), 1))))
+        return greedy(np.concatenate(in_parallel(some, chunks(max(len(states), 1)))), allowed)
 
 
 def is_rare(logged: Floats) -> Flags:
@@ -65,6 +66,14 @@ def is_rare(logged: Floats) -> Flags:
 
 def best_allowed(scores: Floats, allowed: Flags | None) -> Ints:
     return (scores if allowed is None else np.where(allowed, scores, -np.inf)).argmax(1)
+
+
+def certain(actions: Ints, n_actions: int) -> Decision:
+    return Decision((actions[:, None] == np.arange(n_actions)).astype(float), np.zeros(len(actions), bool))
+
+
+def greedy(scores: Floats, allowed: Flags | None) -> Decision:
+    return certain(best_allowed(scores, allowed), scores.shape[1])
 
 
 def pessimism_penalty(logged: Floats, errors: Floats, allowed: Flags | None) -> Floats:

@@ -8,7 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from kbb.arrays import Flags, Floats, Ints
-from kbb.functions.choosers import best_allowed
+from kbb.core.results import Decision
+from kbb.functions.choosers import greedy
 from kbb.functions.lookup import RowIndex, is_label
 from kbb.functions.parts import part
 
@@ -71,5 +72,5 @@ class TableChooser:
     index: StateIndex
     preference: Floats  # (k + 1, n_actions)
 
-    def choose(self, states: Floats, allowed: Flags | None) -> Ints:
-        return best_allowed(self.preference[self.index.find(states)], allowed)
+    def decide(self, states: Floats, allowed: Flags | None) -> Decision:
+        return greedy(self.preference[self.index.find(states)], allowed)

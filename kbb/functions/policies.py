@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 
 from kbb.arrays import Flags, Floats, Ints
-from kbb.core.results import Chooser, ValueFunction
+from kbb.core.results import Chooser, Decision, ValueFunction
 from kbb.errors import InputError
+from kbb.functions.choosers import greedy
 from kbb.functions.lookup import RowIndex
 from kbb.functions.parts import part
 from kbb.functions.sources import Source, refuse_any
@@ -173,9 +174,17 @@ class Learned:
     def inputs(self) -> list[str]:
         return self.permissions.inputs if self.permissions else []
 
+    def decide(self, source: Source, states: Floats) -> Decision:
+        decision = self.chooser.decide(states, self.permissions.read(source) if self.permissions else None)
+        untaken = self.n_actions - decision.probabilities.shape[1]
+        return (
+            decision._replace(probabilities=np.pad(decision.probabilities, ((0, 0), (0, untaken))))
+            if untaken
+            else decision
+        )
+
     def probabilities(self, source: Source, states: Floats) -> Floats:
-        chosen = self.chooser.choose(states, self.permissions.read(source) if self.permissions else None)
-        return (chosen[:, None] == np.arange(self.n_actions)).astype(float)
+        return self.decide(source, states).probabilities
 
 
 @part("chooser.largest_q")
@@ -185,9 +194,9 @@ class LargestQ:
 
     value: ValueFunction
 
-    def choose(self, states: Floats, allowed: Flags | None) -> Ints:
+    def decide(self, states: Floats, allowed: Flags | None) -> Decision:
         q = self.value.q(states)
-        return np.where(np.isfinite(q) if allowed is None else np.isfinite(q) & allowed, q, -np.inf).argmax(axis=1)
+        return greedy(np.where(np.isfinite(q), q, -np.inf), allowed)
 
 
 @part("policy.borrowed")
@@ -205,8 +214,9 @@ class Borrowed:
         return self.encoding.names + self.permissions.inputs
 
     def probabilities(self, source: Source, states: Floats) -> Floats:
-        chosen = self.chooser.choose(self.encoding.encode(source), self.permissions.read(source))
-        return _one_hot(list(self.encoding.actions), chosen, self.actions)
+        earlier = self.chooser.decide(self.encoding.encode(source), self.permissions.read(source)).probabilities
+        taken = np.flatnonzero(earlier.any(axis=0))
+        return earlier[:, taken] @ _one_hot(list(self.encoding.actions), taken, self.actions)
 
 
 @part("policy.control")

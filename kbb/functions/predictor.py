@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
-from kbb.arrays import Flags, Floats
-from kbb.core.results import Chooser, ValueFunction
+from kbb.arrays import Flags, Floats, Ints
+from kbb.core.results import Chooser, Decision, ValueFunction
 from kbb.errors import InputError
+from kbb.functions.lookup import fingerprints
 from kbb.functions.parts import part
 from kbb.functions.policies import Borrowed, Control, LargestQ, Learned, Rule, StateTable
 from kbb.functions.sources import Source
+from kbb.functions.stages import Stages
 from kbb.functions.support import Support
 
 if TYPE_CHECKING:
     from kbb.functions.advantage import Advantage
     from kbb.functions.encoding import Encoding
 
-EXTRAS = frozenset({"actions", "q", "std_errors"})
+EXTRAS = frozenset({"actions", "probabilities", "q", "std_errors"})
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Prediction:
     actions: list[str] | None = None  # the policy's choice where it was learned, and otherwise the largest Q's
     q: Floats | None = None  # (k, n_actions) in the order of the model's actions
     std_errors: Floats | None = None  # (k,)
+    keeps_to_log: Flags | None = None  # (k,) where a learned policy does as the log did, for lack of evidence
+    probabilities: Floats | None = None  # (k, n_actions) the policy's, from which a learned one's `actions` are drawn
 
     def columns(self, actions: list[str]) -> dict[str, pa.Array]:
         """The answers as columns of a table. `actions` names those of `q`."""
@@ -40,8 +44,11 @@ class Prediction:
         columns = {name: pa.array(cells) for name, cells in named.items() if cells is not None}
         if self.actions is not None:
             columns["action"] = pa.array(self.actions, pa.string())
-        if self.q is not None:
-            columns |= {f"q_{action}": pa.array(cells) for action, cells in zip(actions, self.q.T, strict=True)}
+        if self.keeps_to_log is not None:
+            columns["keeps_to_log"] = pa.array(self.keeps_to_log)
+        for prefix, table in (("q", self.q), ("probability", self.probabilities)):
+            if table is not None:
+                columns |= {f"{prefix}_{name}": pa.array(cells) for name, cells in zip(actions, table.T, strict=True)}
         return columns
 
 
@@ -56,6 +63,7 @@ class Predictor:
     support: Support | None = None
     endings: list[str] = field(default_factory=list)  # with one state column: the states that are worth 0
     advantage: Advantage | None = None  # for the logged policy: what turns its V into Q
+    stages: Stages | None = None  # with a horizon
 
     @property
     def chooser(self) -> Chooser:
@@ -68,7 +76,9 @@ class Predictor:
         if isinstance(self.policy, Control):
             states = self.encoding.with_controls(states, self.policy.controls(source))
         q, in_support = self.value.q(states), self._in_support(states)
-        weights = self._weights(source, states, optional="q" in include and "std_errors" not in include)
+        decision = self.policy.decide(source, states) if isinstance(self.policy, Learned) else None
+        optional = "q" in include and "std_errors" not in include
+        weights = decision.probabilities if decision else self._weights(source, states, optional)
         values = None if weights is None else expected(q, weights)
         errors = None if weights is None or "std_errors" not in include else self.value.std_errors(states, weights)
         if self.advantage and "q" in include:
@@ -78,8 +88,24 @@ class Predictor:
             over = np.array([text in self.endings for text in distinct], bool)[indices]
             q, in_support = np.where(over[:, None], 0.0, q), in_support | over
             values, errors = (None if cells is None else np.where(over, 0.0, cells) for cells in (values, errors))
-        actions = self._actions(states, weights, "actions" in include)
-        return Prediction(values, in_support, actions, q if "q" in include else None, errors)
+        chosen = decision or (self.chooser.decide(states, None) if "actions" in include else None)
+        return Prediction(
+            values,
+            in_support,
+            actions=list(map(self.encoding.actions.__getitem__, drawn(chosen, states).tolist())) if chosen else None,
+            q=q if "q" in include else None,
+            std_errors=errors,
+            keeps_to_log=decision.keeps_to_log if decision else None,
+            probabilities=weights if "probabilities" in include and self.policy else None,
+        )
+
+    def with_steps_left(self, steps: int) -> Predictor:
+        """The predictor for when only `steps` of the horizon remain."""
+        if not self.stages:
+            raise InputError("no_horizon", "`steps_left` needs a model with a horizon. Fit one with `options.horizon`.")
+        value, chooser = self.stages.at(steps)
+        policy = replace(self.policy, chooser=chooser) if chooser and isinstance(self.policy, Learned) else self.policy
+        return replace(self, value=value, policy=policy)
 
     def check_extras(self, include: Collection[str]) -> None:
         if unknown := sorted(set(include) - EXTRAS):
@@ -104,14 +130,14 @@ class Predictor:
         inside = self.support.contains(states) if self.support else ~np.any(np.isnan(states), axis=1)
         return inside & (self.policy.index.find(states) >= 0) if isinstance(self.policy, StateTable) else inside
 
-    def _actions(self, states: Floats, weights: Floats | None, wanted: bool) -> list[str] | None:
-        if isinstance(self.policy, Learned) and weights is not None:
-            codes = weights.argmax(axis=1)
-        elif wanted:
-            codes = self.chooser.choose(states, None)
-        else:
-            return None
-        return list(map(self.encoding.actions.__getitem__, codes.tolist()))
+
+def drawn(decision: Decision, states: Floats) -> Ints:
+    """An action for each state. The state itself is the random number, so asking again gives the same answer."""
+    probabilities = decision.probabilities
+    if probabilities.max(axis=1).min(initial=1) == 1:
+        return probabilities.argmax(axis=1)
+    cumulative, chance = probabilities.cumsum(axis=1), (fingerprints(states) % 2**24 + 0.5) / 2**24
+    return (cumulative > chance[:, None] * cumulative[:, -1:]).argmax(axis=1)
 
 
 def expected(q: Floats, weights: Floats) -> Floats:

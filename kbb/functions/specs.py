@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from kbb.arrays import Flags, Floats, Ints
+from kbb.core.results import Decision
+from kbb.functions.choosers import certain
 from kbb.functions.parts import part
 
 
@@ -39,12 +41,15 @@ class StateValues:
 @part("spec.actions")
 @dataclass(frozen=True)
 class StateActions:
-    """An action for each state. The spec has already ruled out the forbidden ones."""
+    """An action for each state. The spec has already ruled out the forbidden ones.
+
+    Its decisions reach only as far as the last action that it ever takes.
+    """
 
     actions: Ints  # (S,)
 
-    def choose(self, states: Floats, allowed: Flags | None) -> Ints:
-        return self.actions[_rows(states)]
+    def decide(self, states: Floats, allowed: Flags | None) -> Decision:
+        return certain(self.actions[_rows(states)], int(self.actions.max()) + 1)
 
 
 @part("spec.quadratic")

@@ -155,7 +155,7 @@ class FiniteTask:
         q, chooser = np.where(allowed, answer.value.q(states), -np.inf), None
         if self.policy is None:
             assert answer.chooser is not None
-            chooser = StateActions(answer.chooser.choose(states, allowed))
+            chooser = StateActions(answer.chooser.decide(states, allowed).probabilities.argmax(axis=1))
             weights = (chooser.actions[:, None] == np.arange(q.shape[1])).astype(float)
         else:
             weights = self.policy.T

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from kbb.core.estimates import Estimate
+from kbb.core.objective import Objective
 from kbb.core.results import Chooser, Estimator, Evaluation, Log
 from kbb.core.transitions import Transitions
 from kbb.errors import InputError
@@ -16,6 +17,7 @@ from kbb.estimators.edges import edge_limits
 from kbb.estimators.methods import estimator_for
 from kbb.estimators.tabular.states import is_finite
 from kbb.functions.encoding import Encoding
+from kbb.functions.stages import Stages
 from kbb.question import Question
 from kbb.report import Caveat, Findings
 from kbb.trust.calibration import calibrate
@@ -32,6 +34,7 @@ class Study:
     findings: Findings
     asked: Transitions  # with the policy that was evaluated
     chooser: Chooser | None  # that policy, where it was searched for
+    stages: Stages | None
 
 
 def study(
@@ -43,19 +46,22 @@ def study(
     logged: Transitions | None = None,
 ) -> Study:
     """`logged` is the same rows' question about the logged policy, where that is not simply `data.as_logged()`."""
-    estimator, chooser = estimator_for(data, question, encoding, rng), None
+    objective = Objective(question.options.horizon)
+    data, logged = replace(data, objective=objective), logged and replace(logged, objective=objective)
+    estimator, search = estimator_for(data, question, encoding, rng), None
     if optimal := data.action is not None and data.target is None:
         search = estimator.optimise(data, log)
-        result, chooser, asked = search.evaluation, search.chooser, data.following(search.choices)
+        result, asked = search.evaluation, data.following(search.target)
     else:
         result, asked = estimator.evaluate(data, log), data
     shares = importance(asked, result, encoding.names, rng)
-    estimate, untested = cross_fitted(data, search) if optimal else (result.with_errors(data), [])
+    estimate, untested = cross_fitted(data, search) if search else (result.with_errors(data), [])
     findings = Findings(
         policy_value=estimate.interval(),
         stop_reason=result.stop_reason,
+        reward_by_step=result.by_step,
         importance=shares,
-        cross_checks=[] if optimal else cross_checks(data, result, estimate),
+        cross_checks=[] if optimal or objective.horizon else cross_checks(data, result, estimate),
         settings=result.settings,
     )
     findings.warn(*result.caveats, *untested)
@@ -66,7 +72,8 @@ def study(
         logged = data.as_logged() if logged is None else logged
         _compare(logged, estimate, estimator_for(logged, question, encoding, rng, served=False), findings)
     findings.warn(*_edge_warnings(data, encoding.names), *_warnings(findings, len(data), optimal))
-    return Study(result, findings, asked, chooser)
+    stages = Stages(objective.stages, result.stages, search.stages if search else []) if result.stages else None
+    return Study(result, findings, asked, search.chooser if search else None, stages)
 
 
 def _compare(logged: Transitions, estimate: Estimate, estimator: Estimator, findings: Findings) -> None:

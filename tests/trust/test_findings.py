@@ -147,7 +147,20 @@ def study_of_fit(monkeypatch, value, stop_reason="converged"):
     q = value.q(data.states)
     unknown = np.full(2000, np.nan)
     result = Evaluation(
-        value, stop_reason, q[data.start].mean(), q, np.ones(1000), np.zeros(1000), unknown, 0, 0, [], {}
+        value,
+        stop_reason,
+        q[data.start].mean(),
+        q,
+        np.zeros(1000),
+        np.ones(1000),
+        np.zeros(1000),
+        unknown,
+        0,
+        0,
+        [],
+        {},
+        [],
+        [],
     )
     monkeypatch.setattr(methods, "conclude", lambda *_: result)
     return run(data)[1]
@@ -180,6 +193,6 @@ def test_the_interval_holds_the_value_of_the_policy_that_is_served():
     world, held = random_world(1, states=30, actions=4, spread=0.3), 0
     for seed in range(20):
         result, found = run(world.log(world.uniform(), 300, 30, seed, actions=4), optimal=True)
-        served = np.eye(4)[result.chooser.choose(at(*range(30)), None)]
+        served = np.eye(4)[result.chooser.decide(at(*range(30)), None).probabilities.argmax(1)]
         held += holds(found.policy_value, world.value(served))
     assert held >= 17

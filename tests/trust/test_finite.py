@@ -154,7 +154,7 @@ def test_held_out_values_ignore_their_own_episode():
 def test_policy_iteration_solves_the_chain_walk_from_one_path(seed):
     world = chain_walk()
     result, findings = run(world.log(world.uniform(), 1, 5000, seed, actions=2, numeric=True), optimal=True)
-    assert result.chooser.choose(at(*range(20)), None).tolist() == [0] * 10 + [1] * 10
+    assert result.chooser.decide(at(*range(20)), None).probabilities.argmax(1).tolist() == [0] * 10 + [1] * 10
     assert findings.stop_reason == "policy_stable"
     assert findings.lift.low > 0
 
@@ -163,7 +163,7 @@ def test_policy_iteration_solves_the_chain_walk_from_one_path(seed):
 def test_the_best_action_on_a_deterministic_log(copies):
     rows = [(0, 0, 0.5, END)] * 3 + [(0, 1, 0, 1), (1, 0, 0, END), (1, 1, 1, END)]
     result, findings = run(transitions(rows * copies, 0.9, actions=2), optimal=True)
-    assert result.chooser.choose(at(0, 1), None).tolist() == [1, 1]
+    assert result.chooser.decide(at(0, 1), None).probabilities.argmax(1).tolist() == [1, 1]
     assert findings.policy_value.estimate == pytest.approx((4 * 0.9 + 2) / 6)
 
 
@@ -171,15 +171,15 @@ def test_the_best_action_on_a_deterministic_log(copies):
 def test_at_gamma_one_the_best_policy_does_not_dawdle(step, goal, value):
     rows = [(0, 0, step, 0), (0, 1, step, 1), (1, 0, step, 0), (1, 1, goal, END)]
     result, _ = run(transitions(rows, 1.0, actions=2), optimal=True)
-    assert result.chooser.choose(at(0, 1), None).tolist() == [1, 1]
+    assert result.chooser.decide(at(0, 1), None).probabilities.argmax(1).tolist() == [1, 1]
     assert result.estimate == pytest.approx(value)
 
 
 def test_a_gain_within_noise_keeps_the_logged_choice():
     rows = [(0, 0, reward, END) for reward in (-1, 1) * 100] + [(0, 1, reward, END) for reward in (-0.8, 1.2) * 5]
     data = transitions(rows, 0.9, actions=2)
-    assert run(data, optimal=True)[0].chooser.choose(at(0), None) == [0]
-    assert run(data, optimal=True, cautious=False)[0].chooser.choose(at(0), None) == [1]
+    assert run(data, optimal=True)[0].chooser.decide(at(0), None).probabilities.argmax(1) == [0]
+    assert run(data, optimal=True, cautious=False)[0].chooser.decide(at(0), None).probabilities.argmax(1) == [1]
 
 
 def test_the_best_policy_keeps_to_logged_and_allowed_actions():
@@ -187,7 +187,7 @@ def test_the_best_policy_keeps_to_logged_and_allowed_actions():
     allowed = np.ones((len(data.states), 3), bool)
     allowed[0, 1] = False
     result, _ = run(replace(data, allowed=allowed), optimal=True)
-    assert result.chooser.choose(at(0, 0), allowed[:2]).tolist() == [0, 1]
+    assert result.chooser.decide(at(0, 0), allowed[:2]).probabilities.argmax(1).tolist() == [0, 1]
     assert result.estimate == pytest.approx((-5 - 3 + 18) / 6)
 
 

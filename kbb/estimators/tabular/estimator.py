@@ -54,7 +54,7 @@ class TabularEstimator:
         result = replace(result, stop_reason="policy_stable" if step.stable else "iteration_limit")
         chooser = TableChooser(StateIndex(mdp.states.rows, data.levels), step.preference)
         trial = partial(refitted_trial, replace(self, served=False), data)
-        return Search(result, chooser, chooser.choose(data.states, data.allowed), trial)
+        return Search(result, chooser, chooser.decide(data.states, data.allowed).probabilities, [], trial)
 
     def _evaluate(self, mdp: EmpiricalMdp, policy: Floats, log: Log) -> Evaluation:
         mdp.forget_chance_loops(policy)
@@ -78,6 +78,7 @@ class TabularEstimator:
             stop_reason="solved",
             estimate=float(_starts(mdp) @ solution.v),
             q=solution.q[mdp.states.code],
+            td_errors=noise.residuals,
             occupancy=row_visits,
             held_out=_held_out(mdp) if mdp.data.action is None else np.full(len(mdp.data.states), np.nan),
             # A row pulls its pair's mean towards itself, which hides that share of its variance.
@@ -86,6 +87,8 @@ class TabularEstimator:
             caveats=gaps.caveats(self.names),
             uncovered=float(thin / visits[:-1].sum()),
             settings={"states": len(mdp.states)},
+            by_step=[],
+            stages=[],
         )
 
     def _solution(self, mdp: EmpiricalMdp, policy: Floats) -> Solution:
