@@ -52,8 +52,8 @@ class Server:
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         return httpx.Client(base_url=self.url, headers=headers, timeout=300, trust_env=False)
 
-    def start(self) -> Server:
-        """Start, or start again with the same data, and wait until it is ready."""
+    def start(self, probe: str = "/readyz") -> Server:
+        """Start, or start again with the same data, and wait until the probe succeeds."""
         with self.log_file.open("ab") as log:
             self.process = subprocess.Popen(
                 self.command, env=self.environment, cwd=self.folder, stdout=log, stderr=log, start_new_session=True
@@ -61,7 +61,7 @@ class Server:
         deadline = time.monotonic() + 120
         while time.monotonic() < deadline and self.process.poll() is None:
             with suppress(httpx.TransportError):
-                if self.http.get("/readyz").is_success:
+                if self.http.get(probe).is_success:
                     return self
             time.sleep(0.05)
         self.kill()

@@ -43,7 +43,7 @@ def fork_server(pid: int) -> psutil.Process | None:
     """The process beneath a server or worker from which its jobs are forked. Its parent is the worker."""
     for process in psutil.Process(pid).children(recursive=True):  # parents come before their children
         with suppress(psutil.NoSuchProcess):
-            if any("multiprocessing.forkserver" in part for part in process.cmdline()):
+            if any("service.worker.preload" in part for part in process.cmdline()):
                 return process
     return None
 

@@ -16,9 +16,10 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi_offline import FastAPIOffline
 from threadpoolctl import threadpool_limits
 
-from service import dashboard, files, openapi, problems
+from service import connections, dashboard, files, openapi, problems
 from service.context import Context
 from service.datasets.routes import router as datasets
+from service.jobs.following import Following
 from service.jobs.routes import router as jobs
 from service.jobs.routes import scoring
 from service.keys.keyring import Keyring
@@ -27,8 +28,9 @@ from service.mdps.routes import router as mdps
 from service.middleware import Gate
 from service.models.cache import ModelCache
 from service.models.routes import router as models
-from service.offload import warm_up
 from service.operate.routes import router as operate
+from service.processes import child
+from service.processes.offload import offload
 from service.settings import Settings
 
 SWEEP_SECONDS = 60
@@ -48,6 +50,7 @@ def create_app(settings: Settings) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None},
     )
     app.state.settings = settings
+    app.state.supervisor = None  # unless `kbb serve` runs a worker beside it
     app.add_middleware(Gate)
     problems.install(app)
     openapi.install(app)
@@ -66,9 +69,13 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     app.state.keyring = Keyring(settings.first_token(), context.database)
     app.state.keyring.refresh()
     app.state.models = ModelCache(context.database, settings.model_cache_bytes)
+    app.state.following = Following(context)
+    app.state.upload_places = asyncio.Semaphore(connections.most_uploads())
     _tune_for_latency()
-    await warm_up(settings)
+    child.start_fork_server(*child.HELPER_IMPORTS)
+    await offload(settings, int)  # so that the first upload or job does not wait for a helper's imports
     chores = [
+        asyncio.create_task(app.state.following.watch()),
         asyncio.create_task(_repeat(partial(_follow_other_processes, app), settings.poll_seconds)),
         asyncio.create_task(_repeat(partial(run_in_threadpool, files.sweep, context), SWEEP_SECONDS)),
     ]

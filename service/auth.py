@@ -33,11 +33,22 @@ async def authorize(request: Request, scope: str) -> Caller:
     return caller
 
 
+def is_known(request: Request) -> bool:
+    """Whether a caller who was let in still would be: for an answer that takes long."""
+    keyring: Keyring = request.app.state.keyring
+    token = _bearer_token(request)
+    return bool(keyring.by_cookie(request.cookies.get(COOKIE, "")) if token is None else keyring.by_token(token))
+
+
+def _bearer_token(request: Request) -> str | None:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else None
+
+
 async def _identify(request: Request) -> Caller:
     keyring: Keyring = request.app.state.keyring
-    scheme, _, token = request.headers.get("authorization", "").partition(" ")
-    if scheme.lower() == "bearer":
-        return await _by_token(keyring, token.strip())
+    if (token := _bearer_token(request)) is not None:
+        return await _by_token(keyring, token)
     caller = keyring.by_cookie(request.cookies.get(COOKIE, ""))
     if caller is None:
         raise _unauthorized("Send the header `Authorization: Bearer <token>`.")

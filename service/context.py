@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from cachetools import cached
+
 from service.database import Database
 from service.jobs.changes import Changes
 from service.jobs.queue import Queue
@@ -23,3 +25,9 @@ class Context:
     def migrate(self) -> None:
         self.database.migrate()
         self.queue.migrate()
+
+
+@cached({}, key=lambda settings: settings.model_dump_json())
+def shared_context(settings: Settings) -> Context:
+    """For a helper process, which is sent only the settings and keeps its connection from call to call."""
+    return Context(settings)

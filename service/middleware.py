@@ -13,6 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from service import auth, logs
 from service.operate.metrics import REQUEST_SECONDS
 from service.problems import Problem, as_problem
+from service.processes import offload
 
 PROBES = ("/healthz", "/readyz", "/metrics")
 
@@ -30,6 +31,7 @@ class Gate:
             return await self.app(scope, receive, send)
         started, status, request_id = time.perf_counter(), 0, os.urandom(8).hex()
         logs.request_id.set(request_id)
+        offload.client.set(receive)
         headers = [(b"x-request-id", request_id.encode()), (b"x-content-type-options", b"nosniff")]
 
         async def send_with_id(message: Message) -> None:

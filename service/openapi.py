@@ -28,12 +28,13 @@ ERRORS = {
     401: "The token is missing, wrong or revoked.",
     403: "The key lacks the scope that this call needs.",
     404: "There is no resource with this id.",
+    408: "The body stopped coming. Send it again.",
     409: "The resource's state does not allow this, as when an unfinished job needs it.",
     413: "The input is over a limit. `detail` names the setting.",
     415: "The body is not of a type that this call takes.",
     422: "The input cannot be used. `detail` says why, and what to change.",
     429: "The queue is full. Try again later.",
-    503: "The database or the storage does not answer. Try again later.",
+    503: "The database or the storage does not answer, or the server is busy. Try again later.",
     507: "The server's disk is full. Nothing was stored.",
 }
 
@@ -124,7 +125,7 @@ def _add_access_and_errors(method: str, path: str, operation: Schema) -> None:
     if "{" in path:
         statuses.add(404)
     if content := operation.get("requestBody", {}).get("content"):
-        statuses |= {413, 507} | ({415} if "multipart/form-data" in content else set())
+        statuses |= {408, 413, 507} | ({415} if "multipart/form-data" in content else set())
     if method == "DELETE":
         statuses.add(409)
     problem = {problems.MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/ProblemDetails"}}}

@@ -43,6 +43,10 @@ class Problem(HTTPException):
         super().__init__(status, detail, headers)
         self.code = code
 
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        """So that it can cross from a helper process."""
+        return type(self), (self.status_code, self.code, self.detail, self.headers)
+
     def response(self) -> Response:
         detail = self.detail.encode(errors="backslashreplace").decode()  # it may quote a lone surrogate
         title = HTTPStatus(self.status_code).phrase
@@ -74,7 +78,7 @@ def as_problem(error: Exception) -> Problem:
             detail = f"The file of {error} is gone. Unless it was just deleted, check the server's KBB_STORAGE_URL."
             return Problem(404, "not_found", detail)
         case ClientDisconnect():
-            return Problem(400, "cut_off", "The request ended before its body did. Send it again.")
+            return Problem(400, "cut_off", "The connection ended before the request was answered. Send it again.")
     log.error("request failed: %s", error, exc_info=None if isinstance(error, DATABASE_AWAY) else error)
     return _fault(error)
 

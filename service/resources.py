@@ -13,7 +13,7 @@ from service import files
 from service.context import Context
 from service.database import FileResource, Resource
 from service.jobs.store import refuse_if_needed
-from service.offload import offload
+from service.processes.offload import offload
 
 Row = TypeVar("Row", bound=FileResource)
 

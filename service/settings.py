@@ -67,6 +67,8 @@ class Settings(BaseSettings):
     max_predict_states: PositiveInt = Field(100_000, description="The states of one prediction.")
     max_model_bytes: PositiveInt = Field(1 * GB, description="An uploaded model.")
     max_read_seconds: PositiveFloat = Field(3600, description="The time to read an upload, or to answer a batch.")
+    max_stall_seconds: PositiveFloat = Field(75, description="How long a client that should be sending may be silent.")
+    max_helper_memory_bytes: PositiveInt = Field(usable_memory() // 2, description="An API process's helpers, in all.")
     max_sample_rows: PositiveInt = Field(10_000_000, description="The rows sampled from an MDP into a dataset.")
     max_queued_jobs: PositiveInt = Field(10_000, description="Jobs that wait to run.")
     max_job_seconds: PositiveFloat = Field(6 * 3600, description="One attempt at a job.")

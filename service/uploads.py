@@ -6,8 +6,9 @@ which a helper process cannot open.
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO, TypeVar
@@ -21,7 +22,7 @@ from python_multipart.multipart import parse_options_header
 
 from kbb.errors import InputError
 from service.bodies import read_past, stream_body
-from service.problems import Problem, invalid
+from service.problems import RETRY, Problem, invalid
 from service.settings import MB
 
 Options = TypeVar("Options", bound=BaseModel)
@@ -70,8 +71,13 @@ async def receive_upload(request: Request, setting: str = "max_upload_bytes") ->
         yield upload
 
 
-def _scratch(request: Request) -> AbstractAsyncContextManager[Path]:
-    return contextmanager_in_threadpool(request.app.state.context.storage.scratch())
+@asynccontextmanager
+async def _scratch(request: Request) -> AsyncIterator[Path]:
+    places: asyncio.Semaphore = request.app.state.upload_places
+    if places.locked():
+        raise Problem(503, "busy", "The server has as many uploads under way as it can hold. Try again shortly.", RETRY)
+    async with places, contextmanager_in_threadpool(request.app.state.context.storage.scratch()) as folder:
+        yield folder
 
 
 async def _pour(chunks: AsyncIterator[bytes], write: Callable[[bytes], object]) -> None:

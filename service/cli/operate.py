@@ -44,12 +44,13 @@ def serve(no_worker: bool, **flags: Any) -> None:
     from service import serve as supervisor
 
     settings = load_settings(**flags)
-    supervisor.serve(settings, worker=not no_worker, on_ready=lambda: _welcome(settings))
+    supervisor.serve(settings, worker=not no_worker, on_ready=lambda trouble: _welcome(settings, trouble))
 
 
-def _welcome(settings: Settings) -> None:
+def _welcome(settings: Settings, trouble: str | None) -> None:
+    state = f"is not ready. {trouble}" if trouble else f"is ready at {_address(settings)}"
     click.echo(
-        f"kbb is ready at {_address(settings)}\n"
+        f"kbb {state}\n"
         f"  Dashboard  {_sign_in_link(settings)}\n"
         f"             (signs you in once, within {LINK_MINUTES} minutes; `kbb link` prints another)\n"
         f"  API docs   {_address(settings)}/docs\n"

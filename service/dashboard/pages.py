@@ -6,6 +6,7 @@ from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.routing import APIRoute
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -13,10 +14,11 @@ from pydantic import ValidationError
 from starlette.datastructures import QueryParams
 
 from service import auth
-from service.bodies import read_body
+from service.bodies import read_small_body
 from service.dashboard import words
 from service.problems import as_problem, invalid
 
+FORM_BYTES = 512 * 1024  # enough to name each of thousands of columns
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -77,7 +79,7 @@ def page_router(prefix: str = "") -> APIRouter:
 
 
 async def _read_form(request: Request) -> QueryParams:
-    return QueryParams(await read_body(request, "max_request_bytes"))
+    return await run_in_threadpool(QueryParams, await read_small_body(request, FORM_BYTES))
 
 
 Form = Annotated[QueryParams, Depends(_read_form)]

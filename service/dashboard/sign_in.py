@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from fastapi import APIRouter, Request, Response
+from starlette.datastructures import QueryParams
 
 from service import auth
-from service.dashboard.pages import Form, PageRoute, go_to, render
+from service.bodies import read_small_body
+from service.dashboard.pages import PageRoute, go_to, render
 from service.problems import Problem
+
+FORM_BYTES = 4096  # anyone may send this form, which holds one token
 
 router = APIRouter(route_class=PageRoute)
 
@@ -19,7 +23,8 @@ async def sign_in_by_link(request: Request, ticket: str = "") -> Response:
 
 
 @router.post("/sign-in")
-async def sign_in_by_token(request: Request, form: Form) -> Response:
+async def sign_in_by_token(request: Request) -> Response:
+    form = QueryParams(await read_small_body(request, FORM_BYTES))
     return await _sign_in(request, form.get("token", ""), "That token is wrong, or its key was revoked.")
 
 

@@ -1,15 +1,15 @@
 from __future__ import annotations
 
-from fastapi import Request
+from fastapi import Request, Response
 
 from kbb.tables import ReadOptions
 from service import resources
 from service.bodies import api_router
-from service.datasets.service import Dataset, ingest, show
+from service.datasets.service import DATASETS, Dataset, ingest, show
 from service.datasets.tables import DatasetRow
-from service.dependencies import ContextDep, SessionDep
+from service.dependencies import ContextDep
 from service.openapi import upload_body
-from service.pagination import CursorDep, Page, paginate
+from service.pagination import CursorDep, Page
 from service.uploads import receive_upload
 
 router = api_router("datasets")
@@ -26,16 +26,16 @@ async def create_dataset(request: Request, context: ContextDep) -> Dataset:
     return show(row)
 
 
-@router.get("")
-def list_datasets(session: SessionDep, cursor: CursorDep) -> Page[Dataset]:
+@router.get("", response_model=Page[Dataset])
+def list_datasets(context: ContextDep, cursor: CursorDep) -> Response:
     """List the datasets, newest first."""
-    return paginate(session, DatasetRow, cursor, show)
+    return DATASETS.page(context.database, cursor)
 
 
-@router.get("/{id}")
-def get_dataset(id: str, session: SessionDep) -> Dataset:
+@router.get("/{id}", response_model=Dataset)
+def get_dataset(id: str, context: ContextDep) -> Response:
     """A dataset's columns, its first rows, how it was parsed, and the suggested roles."""
-    return show(DatasetRow.get(session, id))
+    return DATASETS.answer(context.database, id)
 
 
 @router.delete("/{id}", status_code=204)

@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+import threading
 from datetime import datetime
 from pathlib import Path
 
+import orjson
+from cachetools import LRUCache, cached
 from pydantic import Field
 
 from kbb import tables
 from kbb.data import suggest_roles
 from kbb.question import Columns
 from kbb.tables import ReadLimits, ReadOptions, Table, TableInfo
+from service.answers import View, joined
 from service.datasets.tables import DatasetRow
+from service.settings import MB
 from service.storage import Storage
+
+ROLES_CACHE_BYTES = 32 * MB
 
 
 class Dataset(TableInfo):
@@ -27,6 +34,20 @@ class Dataset(TableInfo):
 def show(row: DatasetRow) -> Dataset:
     info = table_info(row)
     return Dataset(id=row.id, name=row.name, created_at=row.created_at, roles=suggest_roles(info), **dict(info))
+
+
+def _show_large(row: DatasetRow, info: str) -> bytes:
+    roles = orjson.Fragment(_roles(row.id, info))
+    return joined(info, id=row.id, name=row.name, created_at=row.created_at, roles=roles)
+
+
+@cached(LRUCache(ROLES_CACHE_BYTES, getsizeof=len), key=lambda id, info: id, lock=threading.Lock())
+def _roles(id: str, info: str) -> bytes:
+    """As JSON. They take the most time in showing a wide table, and a dataset never changes."""
+    return suggest_roles(TableInfo.model_validate_json(info)).model_dump_json().encode()
+
+
+DATASETS = View(DatasetRow, DatasetRow.info, show, _show_large)
 
 
 def table_info(row: DatasetRow) -> TableInfo:

@@ -1,27 +1,29 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from functools import partial
 from typing import Annotated, Any
 
-import pyarrow as pa
-from fastapi import Depends, Header, Query, Response
+from fastapi import Depends, Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
 from kbb.models import plots
-from kbb.report import Iteration
-from service.bodies import api_router
-from service.context import Context
+from service import auth
+from service.answers import JSON, file_answer
+from service.bodies import Unparsed, api_router
+from service.context import shared_context
 from service.dependencies import ContextDep, SessionDep
-from service.jobs import following, store, submission
-from service.jobs.schemas import IterationPage, Job, JobCheck, JobRequest, ScoreOptions, ScoreRequest
+from service.jobs import store, submission
+from service.jobs.following import News, read_news
+from service.jobs.schemas import IterationPage, Job, JobCheck, JobRequest, ScoreOptions
+from service.jobs.submission import Submitted
 from service.jobs.tables import JobRow, Status
-from service.offload import offload
 from service.openapi import download
-from service.pagination import CursorDep, Page, paginate
+from service.pagination import CursorDep, Page
 from service.problems import Problem
-from service.settings import MB
+from service.processes.offload import offload
+from service.settings import Settings
 
 router = api_router("jobs")
 scoring = api_router("models")
@@ -44,12 +46,14 @@ SUBMITTED: Responses = {
 
 
 async def wait_seconds(
+    request: Request,
     prefer: Annotated[
         str | None, Header(description="`wait=N` waits up to N seconds, at most 60, for the end.")
     ] = None,
 ) -> float:
     """A preference that is not understood is ignored, as RFC 7240 asks."""
-    wait = re.search(r'(?:^|[,;])\s*wait\s*=\s*"?([0-9]+(?:\.[0-9]+)?)', prefer or "", re.IGNORECASE)
+    prefer = ",".join(request.headers.getlist("prefer"))  # FastAPI passes only the first such header
+    wait = re.search(r'(?:^|[,;])\s*wait\s*=\s*"?([0-9]+(?:\.[0-9]+)?)', prefer, re.IGNORECASE)
     return min(float(wait[1]), MAX_WAIT_SECONDS) if wait else 0
 
 
@@ -59,62 +63,70 @@ IdempotencyKey = Annotated[
 ]
 
 
-@router.post("", status_code=202, responses=SUBMITTED)
+@router.post("", status_code=202, response_model=Job, responses=SUBMITTED)
 async def create_job(
-    request: JobRequest, context: ContextDep, response: Response, wait: Wait, idempotency_key: IdempotencyKey = None
-) -> Job:
-    """Queue a fit. What can be known without fitting is refused now."""
-    job = await submission.submit(context, request, idempotency_key or None)
-    return await _answer(context, response, job, wait)
-
-
-@scoring.post("/{id}/score", status_code=202, responses=SUBMITTED)
-async def score_dataset(
-    id: str,
-    options: ScoreOptions,
+    body: Unparsed[JobRequest],
+    request: Request,
     context: ContextDep,
-    response: Response,
     wait: Wait,
     idempotency_key: IdempotencyKey = None,
-) -> Job:
+) -> Response:
+    """Queue a fit. What can be known without fitting is refused now."""
+    return await _answer(request, await submission.submit(context, body, idempotency_key or None), wait)
+
+
+@scoring.post("/{id}/score", status_code=202, response_model=Job, responses=SUBMITTED)
+async def score_dataset(
+    id: str,
+    body: Unparsed[ScoreOptions],
+    request: Request,
+    context: ContextDep,
+    wait: Wait,
+    idempotency_key: IdempotencyKey = None,
+) -> Response:
     """Queue a job that predicts for every row of a dataset, in order. Its `result` is the path of the table."""
-    job = await submission.submit(context, ScoreRequest(model=id, **dict(options)), idempotency_key or None)
-    return await _answer(context, response, job, wait)
+    return await _answer(request, await submission.submit_scoring(context, id, body, idempotency_key or None), wait)
 
 
-async def _answer(context: Context, response: Response, job: Job, wait: float) -> Job:
-    job = await following.wait(context, job, wait)
-    response.status_code = 201 if job.ended else 202
-    response.headers["Location"] = f"/v1/jobs/{job.id}"
-    return job
+async def _answer(request: Request, submitted: Submitted, wait: float) -> Response:
+    news = await _wait(request, submitted.id, News(submitted.job, submitted.ended), wait)
+    return Response(news.job, 201 if news.ended else 202, {"Location": f"/v1/jobs/{submitted.id}"}, JSON)
 
 
-@router.post("/check", responses={404: {}})
-async def check_job(request: JobRequest, context: ContextDep) -> JobCheck:
+async def _wait(request: Request, id: str, news: News, seconds: float) -> News:
+    """A caller whose key was revoked meanwhile learns nothing new."""
+    latest = await request.app.state.following.wait(id, news, seconds)
+    return latest if auth.is_known(request) else news
+
+
+@router.post("/check", response_model=JobCheck, responses={404: {}})
+async def check_job(body: Unparsed[JobRequest], context: ContextDep) -> Response:
     """The transitions, episodes, endings and cut-offs that a job would use, and the rows that it would not."""
-    return await submission.check(context, request)
+    return Response(await submission.check_as_json(context, body), media_type=JSON)
 
 
-@router.get("")
+@router.get("", response_model=Page[Job])
 def list_jobs(
-    session: SessionDep,
+    context: ContextDep,
     cursor: CursorDep,
     status: Annotated[Status | None, Query(description="List only the jobs with this status.")] = None,
-) -> Page[Job]:
+) -> Response:
     """List the jobs, newest first."""
-    return paginate(session, JobRow, cursor, store.show, *([JobRow.status == status] if status else []))
+    return store.JOBS.page(context.database, cursor, *([JobRow.status == status] if status else []))
 
 
-@router.get("/{id}")
-async def get_job(id: str, context: ContextDep, wait: Wait) -> Job:
+@router.get("/{id}", response_model=Job)
+async def get_job(id: str, request: Request, context: ContextDep, wait: Wait) -> Response:
     """A job's status and progress, and its model or its error."""
-    return await following.wait(context, await run_in_threadpool(store.get_job, context, id), wait)
+    news = await _wait(request, id, await run_in_threadpool(read_news, context, id), wait)
+    return Response(news.job, media_type=JSON)
 
 
-@router.post("/{id}/cancel", responses={409: {}})
-def cancel_job(id: str, session: SessionDep) -> Job:
+@router.post("/{id}/cancel", response_model=Job, responses={409: {}})
+def cancel_job(id: str, session: SessionDep) -> Response:
     """Stop a queued or running job, and free its CPU. Its log stays."""
-    return store.cancel(session, id)
+    store.cancel(session, id)
+    return Response(store.JOBS.item(session, id), media_type=JSON)
 
 
 @router.delete("/{id}", status_code=204)
@@ -138,25 +150,27 @@ def list_iterations(
 @router.get("/{id}/events", response_class=StreamingResponse, responses=EVENT_STREAM)
 def stream_events(
     id: str,
-    context: ContextDep,
+    request: Request,
+    session: SessionDep,
     last_event_id: Annotated[int, Header(ge=0, lt=2**31, description="Resume after this iteration.")] = 0,
 ) -> StreamingResponse:
     """Server-sent events until the job ends: `iteration` with each row of the log, and `status` with the job."""
-    store.get_job(context, id)
+    JobRow.get(session, id)
+    events = request.app.state.following.events(id, last_event_id, partial(auth.is_known, request))
     unbuffered = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-    return StreamingResponse(following.events(context, id, last_event_id), media_type=EVENTS, headers=unbuffered)
+    return StreamingResponse(events, media_type=EVENTS, headers=unbuffered)
 
 
 @router.get("/{id}/plot", response_class=Response, responses=download("The plot.", SVG))
 async def plot_convergence(id: str, context: ContextDep) -> Response:
     """The convergence log so far, as an SVG image."""
-    history = await run_in_threadpool(_history, context, id)
-    return Response(await offload(context.settings, plots.convergence_svg, history), media_type=SVG)
+    return Response(await offload(context.settings, _plot, context.settings, id), media_type=SVG)
 
 
-def _history(context: Context, id: str) -> dict[str, list[Iteration]]:
-    with context.database.session() as session:
-        return {JobRow.get(session, id).request.get("method", ""): store.iterations_after(session, id)}
+def _plot(settings: Settings, id: str) -> str:
+    with shared_context(settings).database.session() as session:
+        history = {JobRow.get(session, id).request.get("method", ""): store.iterations_after(session, id)}
+    return plots.convergence_svg(history)
 
 
 @router.get("/{id}/result", response_class=StreamingResponse, responses=RESULT)
@@ -170,10 +184,4 @@ def download_result(id: str, context: ContextDep, session: SessionDep) -> Stream
         detail = f"Job {id} has a result only once it has succeeded. Its status is {row.status}."
         raise Problem(409, "no_result", detail)
     file, format = context.storage.open(row.file_key), row.request["format"]
-    headers = {"Content-Disposition": f'attachment; filename="{id}.{format}"', "Content-Length": str(file.size())}
-    return StreamingResponse(_chunks(file), media_type=RESULT_TYPES[format], headers=headers)
-
-
-def _chunks(file: pa.NativeFile) -> Iterator[bytes]:
-    with file:
-        yield from iter(lambda: file.read(4 * MB), b"")
+    return file_answer(file, RESULT_TYPES[format], {"Content-Disposition": f'attachment; filename="{id}.{format}"'})

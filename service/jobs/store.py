@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+import orjson
 from sqlalchemy import or_, select, update
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, undefer
 
 from kbb.report import Iteration
 from service import files
+from service.answers import View
 from service.context import Context
 from service.database import now
 from service.jobs.changes import announce
-from service.jobs.schemas import Job, JobRequest, ScoreRequest
+from service.jobs.schemas import Job, JobRequest, Progress, ScoreRequest
 from service.jobs.tables import UNFINISHED, IterationRow, JobRow
 from service.problems import Problem
 
@@ -20,13 +24,35 @@ def request_of(row: JobRow) -> JobRequest | ScoreRequest:
 
 
 def show(row: JobRow) -> Job:
-    made = {"request": request_of(row), "result": f"/v1/jobs/{row.id}/result" if row.has_result else None}
-    return Job.model_validate({name: getattr(row, name) for name in Job.model_fields if name not in made} | made)
+    return Job.model_validate(_fields(row) | {"request": request_of(row)})
+
+
+def _show_large(row: JobRow, request: str) -> bytes:
+    return orjson.dumps(_fields(row) | {"request": orjson.Fragment(request)}, option=orjson.OPT_UTC_Z)
+
+
+def _fields(row: JobRow) -> dict[str, Any]:
+    """All of a `Job` but its request."""
+    made = {
+        "result": f"/v1/jobs/{row.id}/result" if row.has_result else None,
+        "progress": Progress.model_validate(row.progress).model_dump(),
+    }
+    return {name: getattr(row, name) for name in Job.model_fields if name not in (*made, "request")} | made
+
+
+JOBS = View(JobRow, JobRow.request, show, _show_large)
 
 
 def get_job(context: Context, id: str) -> Job:
     with context.database.session() as session:
         return show(JobRow.get(session, id))
+
+
+def get_request(context: Context, id: str) -> JobRequest | ScoreRequest | None:
+    """None if the job was deleted."""
+    with context.database.session() as session:
+        row = session.get(JobRow, id, options=[undefer(JobRow.request)])
+        return request_of(row) if row else None
 
 
 def iterations_after(session: Session, id: str, after: int = 0, limit: int | None = None) -> list[Iteration]:
@@ -35,7 +61,7 @@ def iterations_after(session: Session, id: str, after: int = 0, limit: int | Non
     return [Iteration.model_validate(row, from_attributes=True) for row in rows]
 
 
-def cancel(session: Session, id: str) -> Job:
+def cancel(session: Session, id: str) -> None:
     """The worker sees the new status and kills the job's process. Cancelling twice is harmless."""
     unfinished = update(JobRow).where(JobRow.id == id, JobRow.status.in_(UNFINISHED))
     session.execute(unfinished.values(status="cancelled", finished_at=now()))
@@ -43,7 +69,6 @@ def cancel(session: Session, id: str) -> Job:
     if row.status != "cancelled":
         raise Problem(409, "job_ended", f"Job {id} has already {row.status}, so there is nothing to cancel.")
     announce(session)
-    return show(row)
 
 
 def delete(context: Context, id: str) -> None:

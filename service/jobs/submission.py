@@ -1,47 +1,90 @@
-"""From a request to a queued job. Checks read the whole dataset, so they run in a helper process."""
+"""From a request to a queued job.
+
+A request may be large, and its check reads the whole dataset, so all of this runs in a helper process.
+"""
 
 from __future__ import annotations
 
 import hashlib
+from dataclasses import dataclass
 
 import orjson
-from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import func, select
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
-from service.context import Context
+from service.bodies import Unparsed
+from service.context import Context, shared_context
 from service.jobs import store, tasks
-from service.jobs.schemas import Job, JobCheck, JobRequest, ScoreRequest
-from service.jobs.tables import JobRow
+from service.jobs.schemas import JobCheck, JobRequest, ScoreOptions, ScoreRequest
+from service.jobs.tables import UNFINISHED, JobRow
 from service.jobs.tasks import Inputs
 from service.models.tables import ModelRow
-from service.offload import offload
 from service.problems import Problem
+from service.processes.offload import offload
+from service.settings import Settings
+
+
+@dataclass(frozen=True)
+class Submitted:
+    id: str
+    job: bytes  # as JSON
+    ended: bool
+
+    @classmethod
+    def of(cls, session: Session, row: JobRow) -> Submitted:
+        return cls(row.id, store.JOBS.item(session, row.id), row.status not in UNFINISHED)
 
 
 async def check(context: Context, request: JobRequest) -> JobCheck:
     """What a job would use, or the refusal that submitting it would get."""
-    inputs = await run_in_threadpool(Inputs.of, context, request)
-    return await offload(context.settings, tasks.check_fit, inputs, request)
+    return await offload(context.settings, _check, context.settings, request)
 
 
-async def submit(context: Context, request: JobRequest | ScoreRequest, idempotency_key: str | None = None) -> Job:
-    """Check a request and queue it. A key that was used before gives the job that it made then."""
+async def check_as_json(context: Context, body: Unparsed[JobRequest]) -> bytes:
+    return await offload(context.settings, _check_as_json, context.settings, body)
+
+
+async def submit(context: Context, request: JobRequest | Unparsed[JobRequest], key: str | None = None) -> Submitted:
+    """Check a fit and queue it. An idempotency key that was used before gives the job that it made then."""
+    return await offload(context.settings, _submit_fit, context.settings, request, key)
+
+
+async def submit_scoring(context: Context, model: str, body: Unparsed[ScoreOptions], key: str | None) -> Submitted:
+    return await offload(context.settings, _submit_scoring, context.settings, model, body, key)
+
+
+def _check(settings: Settings, request: JobRequest) -> JobCheck:
+    return tasks.check_fit(Inputs.of(shared_context(settings), request), request)
+
+
+def _check_as_json(settings: Settings, body: Unparsed[JobRequest]) -> bytes:
+    return _check(settings, body.parse(settings)).model_dump_json().encode()
+
+
+def _submit_fit(settings: Settings, request: JobRequest | Unparsed[JobRequest], key: str | None) -> Submitted:
+    return _submit(shared_context(settings), request.parse(settings) if isinstance(request, Unparsed) else request, key)
+
+
+def _submit_scoring(settings: Settings, model: str, body: Unparsed[ScoreOptions], key: str | None) -> Submitted:
+    return _submit(shared_context(settings), ScoreRequest(model=model, **dict(body.parse(settings))), key)
+
+
+def _submit(context: Context, request: JobRequest | ScoreRequest, idempotency_key: str | None) -> Submitted:
     fingerprint = hashlib.sha256(orjson.dumps(request.model_dump(mode="json"), option=orjson.OPT_SORT_KEYS)).hexdigest()
     row = JobRow(idempotency_key=idempotency_key, fingerprint=fingerprint)
-    if earlier := await run_in_threadpool(_admit, context, row):
+    if earlier := _admit(context, row):
         return earlier
-    inputs = await run_in_threadpool(Inputs.of, context, request)
+    inputs = Inputs.of(context, request)
     if isinstance(request, JobRequest):
-        row.kind, request = "fit", (await offload(context.settings, tasks.check_fit, inputs, request)).request
+        row.kind, request = "fit", tasks.check_fit(inputs, request).request
     else:
-        row.kind, request = "score", await offload(context.settings, tasks.check_score, inputs, request)
+        row.kind, request = "score", tasks.check_score(inputs, request)
     row.request = request.model_dump(mode="json")
-    return await run_in_threadpool(_enqueue, context, row, inputs)
+    return _enqueue(context, row, inputs)
 
 
-def _admit(context: Context, row: JobRow) -> Job | None:
+def _admit(context: Context, row: JobRow) -> Submitted | None:
     """Settle what can be settled before the data is read: a repeated request, or a full queue."""
     with context.database.session() as session:
         if earlier := _earlier(session, row):
@@ -50,7 +93,7 @@ def _admit(context: Context, row: JobRow) -> Job | None:
         return None
 
 
-def _enqueue(context: Context, row: JobRow, inputs: Inputs) -> Job:
+def _enqueue(context: Context, row: JobRow, inputs: Inputs) -> Submitted:
     row.id, row.source, row.source_model = JobRow.new_id(), inputs.source.id, inputs.model_id
     try:
         with context.database.session() as session:
@@ -63,23 +106,22 @@ def _enqueue(context: Context, row: JobRow, inputs: Inputs) -> Job:
             session.add(row)
             session.flush()
             context.queue.add(session, row)
-            return store.show(row)
-    except IntegrityError:  # the same request would have waited for the hold, so this is another under the same key
-        raise _key_reused(row) from None
+            return Submitted.of(session, row)
+    except IntegrityError:
+        with context.database.session() as session:
+            if earlier := _earlier(session, row):  # another request may have taken the key just now
+                return earlier
+        raise
 
 
-def _earlier(session: Session, row: JobRow) -> Job | None:
+def _earlier(session: Session, row: JobRow) -> Submitted | None:
     if row.idempotency_key is None:
         return None
     earlier = session.scalar(select(JobRow).where(JobRow.idempotency_key == row.idempotency_key))
     if earlier and earlier.fingerprint != row.fingerprint:
-        raise _key_reused(row)
-    return store.show(earlier) if earlier else None
-
-
-def _key_reused(row: JobRow) -> Problem:
-    detail = f"The Idempotency-Key {row.idempotency_key!r} was used with another request. Use a new key for a new job."
-    return Problem(409, "idempotency_conflict", detail)
+        used = f"The Idempotency-Key {row.idempotency_key!r} was used with another request."
+        raise Problem(409, "idempotency_conflict", f"{used} Use a new key for a new job.")
+    return Submitted.of(session, earlier) if earlier else None
 
 
 def _refuse_if_full(context: Context, session: Session) -> None:

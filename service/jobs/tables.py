@@ -22,7 +22,7 @@ class JobRow(Resource):
 
     kind: Mapped[Kind] = mapped_column(String(16))
     status: Mapped[Status] = mapped_column(String(16), default="queued", index=True)
-    request: Mapped[dict[str, Any]] = mapped_column(JSON)  # with every default filled in
+    request: Mapped[dict[str, Any]] = mapped_column(JSON, deferred=True)  # with every default filled in
     idempotency_key: Mapped[str | None] = mapped_column(String(255), unique=True)
     fingerprint: Mapped[str] = mapped_column(String(64))  # of the request as it was sent
 

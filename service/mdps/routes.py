@@ -1,22 +1,17 @@
 from __future__ import annotations
 
-from fastapi import Request
-from fastapi.concurrency import run_in_threadpool
+from fastapi import Request, Response
 
-from kbb.errors import LimitError
 from kbb.mdp.specs import Spec
-from kbb.question import ModelPolicy, Policy
 from kbb.tables import ReadOptions
 from service import openapi, resources
-from service.bodies import api_router, stream_body
-from service.context import Context
+from service.bodies import Unparsed, api_router, stream_body
 from service.datasets import service as datasets
 from service.datasets.tables import DatasetRow
-from service.dependencies import ContextDep, SessionDep
-from service.mdps.service import Mdp, SampleRequest, build, import_file, sample, show
+from service.dependencies import ContextDep
+from service.mdps.service import MDPS, Mdp, SampleRequest, build, import_file, sample, show
 from service.mdps.tables import MdpRow
-from service.models.service import read_artifact
-from service.pagination import CursorDep, Page, paginate
+from service.pagination import CursorDep, Page
 from service.uploads import receive_body, receive_upload
 
 router = api_router("mdps")
@@ -40,33 +35,23 @@ async def import_mdp(request: Request, context: ContextDep) -> Mdp:
         return show(await resources.add(context, MdpRow, upload.name, import_file, *arguments))
 
 
-@router.get("")
-def list_mdps(session: SessionDep, cursor: CursorDep) -> Page[Mdp]:
+@router.get("", response_model=Page[Mdp])
+def list_mdps(context: ContextDep, cursor: CursorDep) -> Response:
     """List the MDPs, newest first."""
-    return paginate(session, MdpRow, cursor, show)
+    return MDPS.page(context.database, cursor)
 
 
-@router.get("/{id}")
-def get_mdp(id: str, session: SessionDep) -> Mdp:
+@router.get("/{id}", response_model=Mdp)
+def get_mdp(id: str, context: ContextDep) -> Response:
     """An MDP's kind, size and actions."""
-    return show(MdpRow.get(session, id))
+    return MDPS.answer(context.database, id)
 
 
 @router.post("/{id}/sample", status_code=201)
-async def sample_mdp(id: str, wanted: SampleRequest, context: ContextDep) -> datasets.Dataset:
+async def sample_mdp(id: str, body: Unparsed[SampleRequest], context: ContextDep) -> datasets.Dataset:
     """Draw transitions from an MDP, and store them as a dataset."""
-    if wanted.rows > (limit := context.settings.max_sample_rows):
-        detail = f"`rows` is {wanted.rows:,}, over the limit of {limit:,}. Ask for fewer, or raise KBB_MAX_SAMPLE_ROWS."
-        raise LimitError("too_large", detail)
-    key, artifact = await run_in_threadpool(_sources, context, id, wanted.policy)
-    row = await resources.add(context, DatasetRow, f"sample of {id}", sample, key, wanted, artifact, context.settings)
+    row = await resources.add(context, DatasetRow, f"sample of {id}", sample, id, body, context.settings)
     return datasets.show(row)
-
-
-def _sources(context: Context, id: str, policy: Policy | None) -> tuple[str, bytes | None]:
-    with context.database.session() as session:
-        key = MdpRow.get(session, id).file_key
-        return key, read_artifact(session, policy.model) if isinstance(policy, ModelPolicy) else None
 
 
 @router.delete("/{id}", status_code=204)

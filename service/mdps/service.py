@@ -9,16 +9,19 @@ from pydantic import Field, ValidationError
 
 import kbb
 from kbb import mdp, tables
+from kbb.errors import LimitError
 from kbb.mdp.building import SPEC
 from kbb.mdp.logs import EPISODE_STEPS
 from kbb.mdp.specs import MdpInfo
-from kbb.question import Policy, Strict
+from kbb.question import ModelPolicy, Policy, Strict
 from kbb.tables import ReadOptions, TableInfo
-from service.bodies import parse_json
+from service.answers import View, joined
+from service.bodies import Unparsed, parse_json
+from service.context import shared_context
 from service.mdps.tables import MdpRow
+from service.models.service import read_artifact
 from service.problems import invalid
 from service.settings import Settings
-from service.storage import Storage
 
 
 class Mdp(MdpInfo):
@@ -44,6 +47,13 @@ def show(row: MdpRow) -> Mdp:
     return Mdp(id=row.id, name=row.name, created_at=row.created_at, **row.info)
 
 
+def _show_large(row: MdpRow, info: str) -> bytes:
+    return joined(info, id=row.id, name=row.name, created_at=row.created_at)
+
+
+MDPS = View(MdpRow, MdpRow.info, show, _show_large)
+
+
 def build(destination: Path, body: Path, settings: Settings) -> MdpInfo:
     try:
         spec = SPEC.validate_python(parse_json(body.read_bytes(), settings))
@@ -62,7 +72,15 @@ def _write(built: mdp.Mdp, destination: Path) -> MdpInfo:
     return built.info
 
 
-def sample(destination: Path, key: str, wanted: SampleRequest, artifact: bytes | None, settings: Settings) -> TableInfo:
-    """`artifact` is that of the model which a `model` policy names."""
-    source, policy_model = mdp.load(Storage(settings).read(key)), kbb.load(artifact) if artifact else None
+def sample(destination: Path, id: str, body: Unparsed[SampleRequest], settings: Settings) -> TableInfo:
+    wanted, context = body.parse(settings), shared_context(settings)
+    if wanted.rows > (limit := settings.max_sample_rows):
+        detail = f"`rows` is {wanted.rows:,}, over the limit of {limit:,}. Ask for fewer, or raise KBB_MAX_SAMPLE_ROWS."
+        raise LimitError("too_large", detail)
+    with context.database.session() as session:
+        key = MdpRow.get(session, id).file_key
+        artifact = read_artifact(session, wanted.policy.model) if isinstance(wanted.policy, ModelPolicy) else None
+    source, policy_model = mdp.load(context.storage.read(key)), kbb.load(artifact) if artifact else None
+    numbers = wanted.rows * (2 * len(source.info.state_columns) + 1)  # a state, a reward and a next state
+    settings.read_limits.check("memory_bytes", 8 * numbers, f"The size in bytes of {wanted.rows:,} sampled rows")
     return tables.store(mdp.sample_table(source, **dict(wanted), policy_model=policy_model), destination)

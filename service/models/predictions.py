@@ -62,6 +62,10 @@ class Query:
     arrow_out: bool
     include: list[str]  # an Arrow body has no place for it
 
+    @property
+    def media_type(self) -> str:
+        return ARROW if self.arrow_out else "application/json"
+
 
 def answer(model: Model, body: bytes, query: Query, settings: Settings) -> bytes:
     if len(body) > 2 * settings.max_predict_states and body.count(b"{") > settings.max_predict_states:
@@ -73,9 +77,13 @@ def answer(model: Model, body: bytes, query: Query, settings: Settings) -> bytes
     return _encode(model, model.predict(request.states, [*request.include, *query.include]), query)
 
 
-def answer_from_files(artifact: Path, body: Path, query: Query, settings: Settings) -> bytes:
-    """For a helper process. Arrow goes through the reader of uploads, which checks what the bytes declare."""
-    model = kbb.load(artifact)
+def answer_in_file(destination: Path, artifact: Path, body: Path, query: Query, settings: Settings) -> None:
+    """For a helper process."""
+    destination.write_bytes(_answer_file(kbb.load(artifact), body, query, settings))
+
+
+def _answer_file(model: Model, body: Path, query: Query, settings: Settings) -> bytes:
+    """Arrow goes through the reader of uploads, which checks what the bytes declare."""
     if not query.arrow_in:
         return answer(model, body.read_bytes(), query, settings)
     table = read(body, limits=settings.read_limits.model_copy(update={"decompressed_bytes": settings.max_body_bytes}))

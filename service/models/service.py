@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
@@ -12,6 +14,8 @@ from sqlalchemy.orm import Session
 
 from kbb.errors import InputError
 from kbb.models.summary import ModelSummary
+from service.answers import View, joined
+from service.database import Database
 from service.models.tables import ArtifactChunk, ModelRow
 from service.settings import MB
 
@@ -29,6 +33,13 @@ class Model(ModelSummary):
 
 def show(row: ModelRow) -> Model:
     return Model(id=row.id, created_at=row.created_at, job=row.job, artifact_bytes=row.artifact_bytes, **row.summary)
+
+
+def _show_large(row: ModelRow, summary: str) -> bytes:
+    return joined(summary, id=row.id, created_at=row.created_at, job=row.job, artifact_bytes=row.artifact_bytes)
+
+
+MODELS = View(ModelRow, ModelRow.summary, show, _show_large)
 
 
 def summary_json(summary: ModelSummary) -> dict[str, Any]:
@@ -60,3 +71,11 @@ def read_artifact(session: Session, id: str) -> bytes:
     if not artifact:
         raise ModelRow.missing(id)
     return artifact
+
+
+def stream_artifact(database: Database, id: str, size: int) -> Iterator[bytes]:
+    """A chunk at a time. If the model is deleted meanwhile, this fails."""
+    for position in range(math.ceil(size / CHUNK_BYTES)):
+        with database.session() as session:
+            content = session.get_one(ArtifactChunk, (id, position)).content
+        yield content

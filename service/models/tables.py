@@ -13,7 +13,7 @@ class ModelRow(Resource):
     prefix, noun = "model", "model"
 
     job: Mapped[str | None] = mapped_column(String(40))  # None for an upload; the model outlives its job
-    summary: Mapped[dict[str, Any]] = mapped_column(JSON)  # a kbb ModelSummary
+    summary: Mapped[dict[str, Any]] = mapped_column(JSON, deferred=True)  # a kbb ModelSummary
     artifact_bytes: Mapped[int] = mapped_column(BigInteger)
 
 

@@ -2,13 +2,14 @@ from __future__ import annotations
 
 from typing import Literal
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
 from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
 from pydantic import BaseModel
 
 from service.dependencies import ContextDep
 from service.jobs.metrics import JobMetrics
+from service.problems import Problem
 
 router = APIRouter(tags=["operate"])
 
@@ -26,10 +27,12 @@ async def get_health() -> Health:
 
 
 @router.get("/readyz", responses={503: {}})
-def get_readiness(context: ContextDep) -> Health:
-    """Whether the database and the file storage answer. If not, a 503 says which."""
+def get_readiness(request: Request, context: ContextDep) -> Health:
+    """Whether the database and the file storage answer, and the server's own worker starts. If not, a 503 says why."""
     context.database.check()
     context.storage.check()
+    if (supervisor := request.app.state.supervisor) and supervisor.trouble:
+        raise Problem(503, "worker_unavailable", supervisor.trouble)
     return Health(status="ok")
 
 

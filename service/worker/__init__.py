@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from multiprocessing.connection import Connection
 
+from service.processes import child
 from service.settings import Settings
-from service.worker import child
 
 
 def run(settings: Settings, supervisor: Connection | None = None) -> None:
-    """Work until SIGTERM or SIGINT, or until the supervisor hangs up. It is sent a message once jobs can start."""
-    child.start_fork_server()
+    """Work until SIGTERM or SIGINT, or until the supervisor hangs up. It is sent None once jobs can start."""
+    child.start_fork_server("service.worker.preload")
     # Imported late, so that the fork server imports alongside, and so that a job's process needs none of it.
     from service.worker.main import work
 

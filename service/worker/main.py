@@ -16,9 +16,9 @@ from service import logs
 from service.context import Context
 from service.jobs import queue
 from service.settings import Settings
-from service.worker import child
 from service.worker.heartbeat import Heartbeat
 from service.worker.runner import Runner
+from service.worker.trial import try_out
 
 STOP_SECONDS = 8  # within the 10 that Docker allows
 
@@ -31,17 +31,17 @@ def work(settings: Settings, supervisor: Connection | None) -> None:
     context = Context(settings)
     context.migrate()
     context.storage.sweep()
+    try_out()
     runner = Runner(context, f"{socket.gethostname()[:64]}-{secrets.token_hex(4)}")
     heartbeat = Heartbeat(context, runner.worker)
     heartbeat.beat()
-    child.await_fork_server()
     _launch(runner)
     with context.changes.listening(lambda: DBOS.wake_queue(queue.NAME)):
         _keep_house(heartbeat)
         log.info("worker ready", extra={"fields": {"worker": runner.worker, "cores": settings.cores}})
         if supervisor:
             with suppress(OSError):
-                supervisor.send("ready")
+                supervisor.send(None)
         while not wait(stop_orders, heartbeat.interval):
             _keep_house(heartbeat)
     _stop(runner, heartbeat)

@@ -17,8 +17,8 @@ from service.jobs import store, tasks
 from service.jobs.schemas import JobError, JobRequest
 from service.jobs.tables import JobRow
 from service.problems import DATABASE_AWAY, is_disk_full
+from service.processes.child import Child, Died, Raised, Returned, Task
 from service.worker.attempt import Attempt, Backlog
-from service.worker.child import Child, Died, Raised, Returned, Task
 
 T = TypeVar("T")
 
@@ -89,7 +89,9 @@ class Run:
                 _persist(self.attempt.give_up, self.backlog, "crash", cause)
 
     def _execute(self, row: JobRow) -> None:
-        request = store.request_of(row)
+        request = _persist(store.get_request, self.context, row.id)
+        if request is None:
+            raise Unwanted
         inputs = _persist(tasks.Inputs.of, self.context, request)
         if isinstance(request, JobRequest):
             return self._publish(self._compute(partial(tasks.fit, inputs, request)))
@@ -105,12 +107,10 @@ class Run:
             raise Unwanted
 
     def _compute(self, task: Task) -> Any:
-        with self.runner.sharing_cores(self), closing(Child(task, self.runner.threads_each)) as child:
+        with self.runner.sharing_cores(self), closing(Child(self.runner.threads_each)) as child:
+            child.run(task)
             started = watched = recorded = time.monotonic()
-            while not isinstance(message := child.receive(WATCH_SECONDS), Returned):
-                if isinstance(message, Raised):
-                    message.error.add_note(message.traceback)
-                    raise message.error
+            while not isinstance(message := child.receive(WATCH_SECONDS), Returned | Raised):
                 if message is not None:
                     self.backlog.add(message)
                 if (now := time.monotonic()) - watched >= WATCH_SECONDS:
@@ -119,7 +119,7 @@ class Run:
                 if now - recorded >= RECORD_SECONDS:
                     self._record()
                     recorded = time.monotonic()
-            return message.value
+            return message.result()
 
     def _watch(self, child: Child, seconds: float) -> None:
         if self.runner.stopping.is_set():

@@ -2,7 +2,7 @@ import time
 from contextlib import closing
 
 from kbb import threads
-from service.worker.child import Child, Returned
+from service.processes.child import Child, Returned
 from tests.service.helpers import eventually
 
 
@@ -14,7 +14,8 @@ def report_budget_until_it_changes(report):
 
 
 def test_a_running_task_follows_its_thread_budget():
-    with closing(Child(report_budget_until_it_changes, threads=7)) as child:
+    with closing(Child(threads=7)) as child:
+        child.run(report_budget_until_it_changes)
         assert eventually(lambda: child.receive(1)) == 7
         child.set_threads(3)
         assert eventually(lambda: child.receive(1)) == Returned(3)

@@ -1,9 +1,15 @@
+import asyncio
 import json
+from collections import Counter
 from xml.etree import ElementTree
 
 import pytest
 
 from benchmarks.workers import is_alive
+from service.context import Context
+from service.jobs import following, store
+from service.jobs.tables import JobRow
+from service.settings import Settings
 from tests.jobs.helpers import at_work, endless, log_of, only_job_process, quick, reread, slow, submit
 from tests.service.helpers import eventually, problem
 
@@ -104,3 +110,43 @@ def test_metrics_and_logs_tell_of_jobs(server, finished):
     assert "kbb_workers 1.0" in metrics
     lines = [json.loads(line) for line in server.log_file.read_text().splitlines() if finished["id"] in line]
     assert "job started" in [line["message"] for line in lines if line.get("job_id") == finished["id"]]
+
+
+def test_a_second_prefer_header_counts(server):
+    headers = [("Prefer", "respond-async"), ("Prefer", "wait=60")]
+    assert server.http.post("/v1/jobs", json=slow(server, 10_000), headers=headers).status_code == 201
+
+
+def test_a_revoked_keys_stream_ends(server):
+    job = submit(server, endless(server))
+    key = server.call("POST", "/keys", json={"name": "watcher", "scopes": ["read"]})
+    stream = events(server, job, Authorization=f"Bearer {key['token']}")
+    next(stream)
+    server.call("DELETE", f"/keys/{key['id']}")
+    list(stream)
+    assert reread(server, job)["status"] in ("queued", "running")
+    server.call("DELETE", f"/jobs/{job['id']}")
+
+
+def test_only_a_job_that_changed_is_read_again_and_once_for_all_its_followers(tmp_path, backends, monkeypatch):
+    context, reads = Context(Settings(data_dir=tmp_path, **backends)), Counter()
+    context.migrate()
+    with context.database.session() as session:
+        row = {"kind": "fit", "request": {"dataset": "ds_1", "gamma": 0.5}, "fingerprint": "", "source": "ds_1"}
+        session.add_all(JobRow(id=f"job_{number}", **row) for number in range(11))
+    read_news = following.read_news
+    monkeypatch.setattr(following, "read_news", lambda *call: reads.update([call[1]]) or read_news(*call))
+
+    async def cancel_all_but_the_first():
+        hub, unknown = following.Following(context), following.News(b"", ended=False)
+        watching = asyncio.create_task(hub.watch())
+        waits = {n: asyncio.gather(*(hub.wait(f"job_{n}", unknown, 60) for _ in range(20))) for n in range(11)}
+        for number in range(1, 11):
+            with context.database.session() as session:
+                store.cancel(session, f"job_{number}")
+            assert all(news.ended for news in await waits[number])
+        watching.cancel()
+
+    asyncio.run(cancel_all_but_the_first())
+    assert reads["job_0"] <= 2  # as its followers arrive, and after the first look
+    assert max(reads.values()) <= 3

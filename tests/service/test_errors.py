@@ -6,8 +6,8 @@ import pytest
 from sqlalchemy.exc import OperationalError
 
 from kbb.errors import InputError
-from service.offload import offload
 from service.problems import as_problem
+from service.processes.offload import offload
 from service.settings import Settings
 from service.storage import Storage
 from tests.service.helpers import CHAIN, CHAIN_SPEC, problem

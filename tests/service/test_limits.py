@@ -76,9 +76,9 @@ def test_columns(capped):
     assert len(upload(2000).json()["columns"]) == 2000
 
 
-@pytest.mark.parametrize("path", ["/v1/jobs", "/v1/mdps", "/v1/keys"])
-def test_nesting(capped, path):
-    assert "nesting" in problem(capped.http.post(path, content="[" * 400_000 + "]" * 400_000), 413)
+@pytest.mark.parametrize(("path", "depth"), [("/v1/jobs", 400_000), ("/v1/mdps", 400_000), ("/v1/keys", 30_000)])
+def test_nesting(capped, path, depth):
+    assert "nesting" in problem(capped.http.post(path, content="[" * depth + "]" * depth), 413)
 
 
 def test_the_states_of_a_prediction(predict):

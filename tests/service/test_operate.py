@@ -4,7 +4,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.server import Server
-from tests.service.helpers import CHAIN, problem
+from tests.service.helpers import CHAIN, eventually, problem
 
 
 def samples(server):
@@ -62,3 +62,30 @@ def test_a_bad_setting_stops_the_start_with_one_line(tmp_path, setting, named):
     with pytest.raises(RuntimeError, match=named):
         server.start().kill()
     assert len(server.log_file.read_text().splitlines()) == 1
+
+
+def test_without_openmp_the_server_is_not_ready_and_says_what_to_install(tmp_path, monkeypatch):
+    """XGBoost's library then fails to load, as it does on macOS without libomp."""
+    (tmp_path / "sitecustomize.py").write_text(
+        "import ctypes, os\n"
+        "load = ctypes.cdll.LoadLibrary\n"
+        "def without_openmp(path):\n"
+        f"    if 'xgboost' in str(path) and not os.path.exists({str(tmp_path / 'libomp')!r}):\n"
+        "        raise OSError('Library not loaded: @rpath/libomp.dylib')\n"
+        "    return load(path)\n"
+        "ctypes.cdll.LoadLibrary = without_openmp\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    server = Server(tmp_path)
+    try:
+        server.start(probe="/healthz")
+        assert "brew install libomp" in problem(server.http.get("/readyz"), 503)
+        log = eventually(lambda: "kbb is" in (text := server.log_file.read_text()) and text)
+        assert "brew install libomp" in log
+        assert "is ready" not in log
+
+        (tmp_path / "libomp").touch()
+        eventually(lambda: server.http.get("/readyz").is_success)
+        assert server.run(dataset=server.upload("chain.csv", CHAIN)["id"], gamma=0.5)["model"]
+    finally:
+        server.kill()

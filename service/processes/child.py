@@ -1,4 +1,4 @@
-"""A task in a process of its own, which can be killed and which takes nothing else down when it dies.
+"""Tasks in a process of their own, which can be killed and which takes nothing else down when it dies.
 
 The process is forked from a server that has imported the numerical libraries and has run nothing, so it starts in
 milliseconds, and nothing is prepared while a job needs the cores.
@@ -14,11 +14,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing import forkserver
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import Any, NoReturn
 
 import psutil
 
 FORKS = multiprocessing.get_context("forkserver")
+
+HELPER_IMPORTS = ("service.app", "kbb.tables.readers.choice")  # for the fork server of an API process
 
 ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",  # the solvers spread their rows over threads themselves
@@ -37,42 +39,53 @@ Task = Callable[[Callable[[Any], None]], Any]  # takes the function by which it 
 class Returned:
     value: Any
 
+    def result(self) -> Any:
+        return self.value
+
 
 @dataclass(frozen=True)
 class Raised:
     error: Exception
     traceback: str
 
+    def result(self) -> NoReturn:
+        self.error.add_note(self.traceback)  # for the log, as a traceback does not cross processes
+        raise self.error
+
 
 class Died(Exception):
     """The process ended without an answer."""
 
 
-def start_fork_server() -> None:
+def start_fork_server(*modules: str) -> None:
+    """Have it import what the tasks will need. This does not wait for it."""
     for name, value in ENVIRONMENT.items():
         os.environ.setdefault(name, value)
-    FORKS.set_forkserver_preload(["service.worker.inside"])
+    # multiprocessing runs the main script's imports, those of the command line, again in each process.
+    FORKS.set_forkserver_preload([*modules, "service.cli", "service.processes.inside"])
     forkserver.ensure_running()
-
-
-def await_fork_server() -> None:
-    """Return once its imports are done."""
-    process = FORKS.Process()
-    process.start()
-    process.join()
 
 
 class Child:
     """The parent's side."""
 
-    def __init__(self, task: Task, threads: int) -> None:
+    def __init__(self, threads: int, niceness: int = 5) -> None:
         self._pipe, theirs = FORKS.Pipe()
         self._threads = threads
-        self._process = FORKS.Process(target=_main, args=(task, threads, theirs))
+        self._process = FORKS.Process(target=_main, args=(threads, niceness, theirs))
         with theirs:
             self._process.start()
 
-    def receive(self, seconds: float) -> Any:
+    def run(self, task: Task) -> None:
+        """Begin a task, once any earlier one has ended."""
+        with suppress(OSError):  # `receive` tells of a death
+            self._pipe.send(task)
+
+    def is_waiting(self) -> bool:
+        """Between tasks, whether it still lives."""
+        return not self._pipe.poll()
+
+    def receive(self, seconds: float | None) -> Any:
         """The next report, then `Returned` or `Raised`; or None if nothing comes in time."""
         try:
             return self._pipe.recv() if self._pipe.poll(seconds) else None
@@ -101,7 +114,7 @@ class Child:
         self._process.kill()
 
 
-def _main(task: Task, threads: int, pipe: Connection) -> None:
-    from service.worker.inside import main  # the fork server has imported it; the parent need not
+def _main(threads: int, niceness: int, pipe: Connection) -> None:
+    from service.processes.inside import main  # the fork server has imported it; the parent need not
 
-    main(task, threads, pipe)
+    main(threads, niceness, pipe)
