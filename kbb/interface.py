@@ -11,7 +11,7 @@ from kbb import evaluation
 from kbb.data import Usage
 from kbb.errors import InputError
 from kbb.models.model import Model
-from kbb.options import Method
+from kbb.options import Method, with_horizon
 from kbb.question import Question
 from kbb.report import Iteration
 from kbb.tables import ReadOptions, Table, read
@@ -27,6 +27,7 @@ def evaluate(
     gamma: float,
     *,
     policy: Any = None,
+    horizon: int | None = None,
     method: Method = "kbb",
     options: Mapping[str, Any] | None = None,
     seed: int = 0,
@@ -40,6 +41,7 @@ def evaluate(
         data: A pandas, polars or Arrow table, a dict of columns, a list of rows, a file's path, or a spec.
         gamma: What a reward one step later is worth, from 0 to 1.
         policy: "logged" (the default), "uniform", "optimal", a dict as in a job, or a `Model` to be greedy in.
+        horizon: Count only the next so many steps. It is short for `options={"horizon": ...}`.
         method: "kbb", "fvi", "brm" or "lstd", and for a spec also "vi" or "exact".
         options: The method's options.
         seed: The same seed gives the same answer.
@@ -50,15 +52,23 @@ def evaluate(
     Raises:
         InputError: Names the field, row or value at fault, and the remedy.
     """
-    question, earlier = _question(gamma, policy, roles, method=method, options=options, seed=seed)
+    question, earlier = _question(
+        gamma, policy, roles, method=method, options=with_horizon(options, horizon), seed=seed
+    )
     return evaluation.run(_source(data, reading), question, policy_model=earlier, on_iteration=on_iteration)
 
 
 def check(
-    data: Any, gamma: float, *, policy: Any = None, reading: Mapping[str, Any] | None = None, **roles: Any
+    data: Any,
+    gamma: float,
+    *,
+    policy: Any = None,
+    horizon: int | None = None,
+    reading: Mapping[str, Any] | None = None,
+    **roles: Any,
 ) -> Usage | None:
     """What `evaluate` would take from a table, without fitting. For a spec, only that it can be answered."""
-    question, earlier = _question(gamma, policy, roles)
+    question, earlier = _question(gamma, policy, roles, options=with_horizon(None, horizon))
     return evaluation.check(_source(data, reading), question, earlier)[1]
 
 

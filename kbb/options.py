@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
+
+from kbb.errors import InputError
 
 Method = Literal["kbb", "fvi", "brm", "lstd", "vi", "exact"]
 
@@ -77,3 +80,13 @@ OPTIONS: dict[Method, type[Options]] = {
     "vi": ExactOptions,
     "exact": ExactOptions,
 }
+
+
+def with_horizon(options: Mapping[str, Any] | None, horizon: int | None) -> Mapping[str, Any] | None:
+    """The options, with the horizon that Python and the command line also take by itself."""
+    if horizon is None:
+        return options
+    merged = {"horizon": horizon, **(options or {})}
+    if str(merged["horizon"]) != str(horizon):
+        raise InputError("bad_options", f"`horizon` is {horizon}, but {merged['horizon']} in the options. Give one.")
+    return merged

@@ -99,8 +99,10 @@ class Predictor:
             probabilities=weights if "probabilities" in include and self.policy else None,
         )
 
-    def with_steps_left(self, steps: int) -> Predictor:
-        """The predictor for when only `steps` of the horizon remain."""
+    def with_steps_left(self, steps: int | None) -> Predictor:
+        """The predictor for when only `steps` of the horizon remain, or with None all of it."""
+        if steps is None:
+            return self
         if not self.stages:
             raise InputError("no_horizon", "`steps_left` needs a model with a horizon. Fit one with `options.horizon`.")
         value, chooser = self.stages.at(steps)
@@ -110,11 +112,12 @@ class Predictor:
     def check_extras(self, include: Collection[str]) -> None:
         if unknown := sorted(set(include) - EXTRAS):
             raise InputError("bad_include", f"`include` has {unknown[0]!r}. Choose among {sorted(EXTRAS)}.")
-        if not self.encoding.actions and ("q" in include or "actions" in include):
+        if not self.encoding.actions and {"q", "actions", "probabilities"} & set(include):
             raise InputError(
                 "no_q",
-                "This model has values of states but none of labelled actions, so `include` cannot have `q` or "
-                "`actions`. To get them, fit it again with `columns.action` set to a column that labels every step.",
+                "This model has values of states but none of labelled actions, so `include` cannot have `q`, "
+                "`actions` or `probabilities`. To get them, fit it again with `columns.action` set to a column that "
+                "labels every step.",
             )
 
     def _weights(self, source: Source, states: Floats, optional: bool) -> Floats | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -78,10 +78,11 @@ class Model:
     def encoding(self) -> Encoding:
         return self.predictor.encoding
 
-    def predict(self, states: Any, include: Collection[str] = ()) -> Prediction:
+    def predict(self, states: Any, include: Collection[str] = (), *, steps_left: int | None = None) -> Prediction:
         """The values of `states`: a list of dicts, one dict, a pandas, polars or Arrow table, or a path.
 
-        `include` may add "q", "std_errors" and "actions".
+        `include` may add "q", "std_errors", "actions" and "probabilities". With a horizon, the answers are for all
+        of it, or for the `steps_left`.
         """
         source: Source
         if isinstance(states, list | tuple):
@@ -90,9 +91,13 @@ class Model:
             source = Records([states])
         else:
             source = Rows.of(read(states))
-        return self.predictor.predict(source, [include] if isinstance(include, str) else include)
+        return self.predictor.with_steps_left(steps_left).predict(
+            source, [include] if isinstance(include, str) else include
+        )
 
-    def score(self, table: Any, keep: Sequence[str] = (), include: Collection[str] = ()) -> Iterator[pa.RecordBatch]:
+    def score(
+        self, table: Any, keep: Sequence[str] = (), include: Collection[str] = (), *, steps_left: int | None = None
+    ) -> Iterator[pa.RecordBatch]:
         """Predictions for every row of a table, in bounded memory, beside the table's columns named in `keep`.
 
         A missing column is refused by this call, before any batch is asked for.
@@ -102,7 +107,8 @@ class Model:
         for name in [*keep, *self.summary.state, *([] if "q" in include else self.summary.policy_columns)]:
             if table.find(name) is None:
                 raise InputError("missing_column", f"The table has no column {name!r}. It has {table.names}.")
-        return (self._scored(rows, keep, include) for rows in table.slices(SCORE_ROWS))
+        model = replace(self, predictor=self.predictor.with_steps_left(steps_left))
+        return (model._scored(rows, keep, include) for rows in table.slices(SCORE_ROWS))
 
     def _scored(self, table: Table, keep: Sequence[str], include: Collection[str]) -> pa.RecordBatch:
         columns = {name: table.column(name).combine_chunks() for name in keep}

@@ -46,6 +46,8 @@ class ModelSummary(Findings):
         lines = {f"Value of the {policy} policy": _interval(self.policy_value)}
         if self.logged_value and self.lift:
             lines |= {"Value of the logged policy": _interval(self.logged_value), "Lift": _interval(self.lift)}
+        if horizon := self.question.options.horizon:
+            lines["Horizon"] = "the next step" if horizon == 1 else f"the next {horizon:,} steps"
         if self.error_bound is not None:
             lines["Error bound"] = f"{self.error_bound:.2g}"
         stop = self.stop_reason.replace("_", " ")

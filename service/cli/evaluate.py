@@ -41,6 +41,7 @@ class Source:
 @click.command()
 @click.argument("file")
 @click.option("--gamma", type=float, required=True, help="What a reward one step later is worth, from 0 to 1.")
+@click.option("--horizon", type=int, help="Count only the next so many steps.  [default: all]")
 @role_options
 @click.option(
     "--policy",
@@ -98,9 +99,13 @@ def evaluate(
         click.echo(f"Saved the model as {answer['path']}")
 
 
-def _question(gamma: float, method: str, policy: Any, options: Any, seed: int, **roles: Any) -> Question:
+def _question(
+    gamma: float, horizon: int | None, method: str, policy: Any, options: Any, seed: int, **roles: Any
+) -> Question:
+    from kbb.options import with_horizon
     from kbb.question import Question
 
+    options = with_horizon(options, horizon)
     columns = {role: value for role, value in roles.items() if value is not None}
     asked = {"gamma": gamma, "method": method, "policy": policy, "options": options, "seed": seed}
     return Question.model_validate(asked | {"columns": columns})

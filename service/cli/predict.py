@@ -28,7 +28,14 @@ if TYPE_CHECKING:
     help="The columns of FILE to copy beside the answers.  [default: all]",
 )
 @click.option(
-    "--include", metavar="EXTRAS", multiple=True, callback=arguments.names, help="Any of std_errors, q and actions."
+    "--include",
+    metavar="EXTRAS",
+    multiple=True,
+    callback=arguments.names,
+    help="Any of std_errors, q, actions and probabilities.",
+)
+@click.option(
+    "--steps-left", type=int, help="For a model with a horizon: how many of its steps remain.  [default: all]"
 )
 @arguments.read_option
 @arguments.output_option("A .csv, .parquet or .arrow file.  [default: standard output]")
@@ -39,6 +46,7 @@ def predict(
     file: Path,
     keep: list[str] | None,
     include: list[str] | None,
+    steps_left: int | None,
     read: dict[str, str] | None,
     output: Path | None,
     server: str | None,
@@ -50,7 +58,7 @@ def predict(
     """
     table_format(output)
     arguments.refuse_overwriting(output, file)
-    request = (model, file, read or {}, keep, include or [])
+    request = (model, file, read or {}, keep, include or [], steps_left)
     batches = _on_server(server, *request) if server else _here(*request)
     if output:
         rows = write(batches, output)
@@ -62,17 +70,23 @@ def predict(
 
 
 def _here(
-    model: str, file: Path, fields: dict[str, str], keep: list[str] | None, include: list[str]
+    model: str, file: Path, fields: dict[str, str], keep: list[str] | None, include: list[str], steps_left: int | None
 ) -> Iterator[pa.RecordBatch]:
     import kbb
     from kbb.tables import ReadOptions, read
 
     loaded, table = kbb.load(model), read(file, ReadOptions.model_validate(fields))
-    return loaded.score(table, table.names if keep is None else keep, include)
+    return loaded.score(table, table.names if keep is None else keep, include, steps_left=steps_left)
 
 
 def _on_server(
-    url: str, model: str, file: Path, fields: dict[str, str], keep: list[str] | None, include: list[str]
+    url: str,
+    model: str,
+    file: Path,
+    fields: dict[str, str],
+    keep: list[str] | None,
+    include: list[str],
+    steps_left: int | None,
 ) -> Iterator[pa.RecordBatch]:
     """A scoring job on an upload. Neither is left on the server."""
     import pyarrow.parquet as pq
@@ -83,7 +97,13 @@ def _on_server(
     remote.call("GET", f"/models/{model}")  # a wrong id should not cost an upload
     dataset = remote.upload("/datasets", file, fields)
     keep = [column["name"] for column in dataset["columns"]] if keep is None else keep
-    request = {"dataset": dataset["id"], "keep": keep, "include": include, "format": "parquet"}
+    request = {
+        "dataset": dataset["id"],
+        "keep": keep,
+        "include": include,
+        "steps_left": steps_left,
+        "format": "parquet",
+    }
     with tempfile.TemporaryDirectory() as folder:
         scores = Path(folder, "scores.parquet")
         with remote.deleting(f"/datasets/{dataset['id']}"):

@@ -12,7 +12,7 @@ from kbb.data.usage import Usage
 from kbb.question import Question, Strict
 from kbb.report import Iteration
 from service.jobs.tables import UNFINISHED, Kind, Status
-from service.models.predictions import Extra
+from service.models.predictions import Extra, StepsLeft
 
 EXAMPLE: JsonDict = {
     "dataset": "ds_066413b255d42555b7fa8dcc",
@@ -54,6 +54,7 @@ class ScoreOptions(Strict):
         None, description="Columns to copy beside the predictions, such as ids. By default all but the state columns."
     )
     include: list[Extra] = Field([], description="What to add to the values.")
+    steps_left: StepsLeft = None
     format: Literal["csv", "parquet"] = Field("csv", description="The format of the result.")
 
 

@@ -80,13 +80,13 @@ def check_score(inputs: Inputs, request: ScoreRequest) -> ScoreRequest:
     if request.keep is None:
         state = {table.find(name) for name in model.summary.state}
         request = request.model_copy(update={"keep": [name for name in table.names if name not in state]})
-    next(model.score(next(table.slices(1000)), request.keep or (), request.include))
+    next(model.score(next(table.slices(1000)), request.keep or (), request.include, steps_left=request.steps_left))
     return request
 
 
 def score(inputs: Inputs, request: ScoreRequest, destination: Path, report: Report) -> None:
     table, model = _scoring(inputs)
-    batches = model.score(table, request.keep or (), request.include)
+    batches = model.score(table, request.keep or (), request.include, steps_left=request.steps_left)
     write_table(_counted(batches, report), destination, request.format)
 
 

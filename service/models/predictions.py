@@ -22,7 +22,10 @@ from service.settings import Settings
 
 ARROW = "application/vnd.apache.arrow.stream"
 
-Extra = Literal["q", "std_errors", "actions"]
+Extra = Literal["q", "std_errors", "actions", "probabilities"]
+StepsLeft = Annotated[
+    int | None, Field(ge=1, description="For a model with a horizon: how many of its steps remain. By default all.")
+]
 
 # The model checks each cell as it reads it, so pydantic need not copy them all first.
 State = Annotated[InstanceOf[dict], WithJsonSchema({"title": "State", "type": "object", "additionalProperties": True})]
@@ -38,6 +41,7 @@ class PredictRequest(BaseModel):
         description="Each maps the model's `state` and `policy_columns` to their cells. A missing cell is null.",
     )
     include: list[Extra] = Field([], fail_fast=True, description="Further answers to add.")
+    steps_left: StepsLeft = None
 
 
 class Predictions(BaseModel):
@@ -52,6 +56,12 @@ class Predictions(BaseModel):
         None, description="If included: a value for each of the model's `actions`; null where one is forbidden."
     )
     std_errors: list[float | None] | None = Field(None, description="If included: each value's standard error.")
+    keeps_to_log: list[bool] | None = Field(
+        None, description="For an optimal policy: true where it does as the log did, for lack of evidence."
+    )
+    probabilities: list[list[float]] | None = Field(
+        None, description="If included, for any policy but the logged one: its chance of each of the model's `actions`."
+    )
 
 
 @dataclass(frozen=True)
@@ -60,7 +70,8 @@ class Query:
 
     arrow_in: bool
     arrow_out: bool
-    include: list[str]  # an Arrow body has no place for it
+    include: list[str]  # an Arrow body has no place for these two
+    steps_left: int | None = None
 
     @property
     def media_type(self) -> str:
@@ -74,7 +85,8 @@ def answer(model: Model, body: bytes, query: Query, settings: Settings) -> bytes
         request = PredictRequest.model_validate(parse_json(body, settings))
     except ValidationError as error:
         raise invalid(error) from None
-    return _encode(model, model.predict(request.states, [*request.include, *query.include]), query)
+    include, steps_left = [*request.include, *query.include], request.steps_left or query.steps_left
+    return _encode(model, model.predict(request.states, include, steps_left=steps_left), query)
 
 
 def answer_in_file(destination: Path, artifact: Path, body: Path, query: Query, settings: Settings) -> None:
@@ -88,7 +100,7 @@ def _answer_file(model: Model, body: Path, query: Query, settings: Settings) -> 
         return answer(model, body.read_bytes(), query, settings)
     table = read(body, limits=settings.read_limits.model_copy(update={"decompressed_bytes": settings.max_body_bytes}))
     _check_count(table.rows, settings)
-    return _encode(model, model.predict(table, query.include), query)
+    return _encode(model, model.predict(table, query.include, steps_left=query.steps_left), query)
 
 
 def _check_count(states: int, settings: Settings) -> None:

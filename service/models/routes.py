@@ -42,7 +42,11 @@ INLINE_CELLS, THREAD_CELLS = 2000, 1_000_000  # of states times actions, which t
     openapi_extra=openapi.body(openapi.json_content(PredictRequest, EXAMPLE) | {BYTES: {"schema": openapi.BINARY}})
     | openapi.list_parameter("include", get_args(Extra), "Further answers to add, for a body in Arrow."),
 )
-async def predict(id: str, request: Request) -> Response:
+async def predict(
+    id: str,
+    request: Request,
+    steps_left: Annotated[int | None, Query(ge=1, description="As in the JSON body, for a body in Arrow.")] = None,
+) -> Response:
     """The values of states.
 
     For large batches, send a table of states in Arrow's IPC format, as `application/vnd.apache.arrow.stream` or
@@ -52,6 +56,7 @@ async def predict(id: str, request: Request) -> Response:
         arrow_in=request.headers.get("content-type", "").startswith(("application/vnd.apache.arrow", BYTES)),
         arrow_out=ARROW in request.headers.get("accept", ""),
         include=request.query_params.getlist("include"),
+        steps_left=steps_left,
     )
     return await _answer(request, await request.app.state.models.loaded(id), query)
 
