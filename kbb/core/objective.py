@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 STAGES_PER_DOUBLING = 4
+EVERY_STEP, TABLE_CELLS = 128, 1_000_000  # the most steps, and cells in all, for a table to keep each of them
 
 
 @dataclass(frozen=True)
@@ -25,3 +26,9 @@ class Objective:
             return []
         spaced = 2 ** np.arange(0, np.log2(self.horizon), 1 / STAGES_PER_DOUBLING)
         return sorted({*spaced.round().astype(int).tolist(), self.horizon})
+
+    def stages_of_table(self, cells: int) -> list[int]:
+        """The same for exact values in a table of so many cells, which are kept at every step where there is room."""
+        if self.horizon and self.horizon <= min(EVERY_STEP, TABLE_CELLS / cells):
+            return list(range(1, self.horizon + 1))
+        return self.stages

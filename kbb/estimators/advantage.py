@@ -19,10 +19,10 @@ FITTED_CELLS = 200_000
 
 def fit_advantage(data: Transitions, result: Evaluation, taken: Ints, n_actions: int) -> Advantage | None:
     """From a fit of the logged policy, and the (n,) codes of the actions that were `taken`."""
-    errors = result.td_errors
+    data, errors = without_unmatched(data), result.td_errors
     if isinstance(result.value, TableValues):
         return _exact(data, errors, taken, n_actions, result.value.index)
-    return _boosted(without_unmatched(data), errors, taken, n_actions)
+    return _boosted(data, errors, taken, n_actions)
 
 
 def _exact(data: Transitions, errors: Floats, taken: Ints, n_actions: int, index: StateIndex) -> Advantage | None:

@@ -74,3 +74,25 @@ class TableChooser:
 
     def decide(self, states: Floats, allowed: Flags | None) -> Decision:
         return greedy(self.preference[self.index.find(states)], allowed)
+
+
+@part("finite_wary_chooser")
+@dataclass(frozen=True)
+class WaryChooser:
+    """Takes the allowed action that gains most, or acts as the log did where none is shown to gain."""
+
+    index: StateIndex
+    gain: Floats  # (k + 1, n_actions) over the logged policy, less an allowance for noise
+    fallback: Floats  # (k + 1, n_actions) probabilities; a state without any always takes its best action
+
+    def decide(self, states: Floats, allowed: Flags | None) -> Decision:
+        rows = self.index.find(states)
+        return wary(self.gain[rows], self.fallback[rows], allowed)
+
+
+def wary(gain: Floats, fallback: Floats, allowed: Flags | None) -> Decision:
+    best = greedy(gain, allowed).probabilities
+    fallback = fallback if allowed is None else fallback * allowed
+    total = fallback.sum(axis=1, keepdims=True)
+    keeps = ((best * gain).sum(axis=1, keepdims=True) <= 0) & (total > 0)
+    return Decision(np.where(keeps, fallback / np.where(keeps, total, 1), best), keeps[:, 0])

@@ -6,6 +6,7 @@ from bisect import bisect_left
 from dataclasses import dataclass
 
 from kbb.arrays import Floats
+from kbb.core.objective import Objective
 from kbb.core.results import Chooser, ValueFunction
 from kbb.errors import InputError
 from kbb.functions.parts import part
@@ -19,6 +20,12 @@ class Stages:
     steps: list[int]
     values: list[ValueFunction]
     choosers: list[Chooser]
+
+    @classmethod
+    def of(cls, objective: Objective, values: list[ValueFunction], choosers: list[Chooser]) -> Stages:
+        """From values at every step, or at the objective's stages."""
+        steps = list(range(1, len(values) + 1)) if len(values) == objective.horizon else objective.stages
+        return cls(steps, values, choosers)
 
     def at(self, steps: int) -> tuple[ValueFunction, Chooser | None]:
         """Between two stages, values are interpolated and the policy is the longer one's."""

@@ -72,7 +72,7 @@ def study(
         logged = data.as_logged() if logged is None else logged
         _compare(logged, estimate, estimator_for(logged, question, encoding, rng, served=False), findings)
     findings.warn(*_edge_warnings(data, encoding.names), *_warnings(findings, len(data), optimal))
-    stages = Stages(objective.stages, result.stages, search.stages if search else []) if result.stages else None
+    stages = Stages.of(objective, result.stages, search.stages if search else []) if result.stages else None
     return Study(result, findings, asked, search.chooser if search else None, stages)
 
 
@@ -94,17 +94,11 @@ def _edge_warnings(data: Transitions, columns: list[str]) -> Iterator[Caveat]:
         assumed = "Values assume that things go on as they do at that edge."
         yield Caveat("past_the_edge", f"{columns[column]!r} runs past the edge of the log. {assumed}")
     if data.unmatched is not None:
-        cause = (
-            f"In the log's last period {data.unmatched.sum():,} episodes end, and those that go on have no next state"
+        yield Caveat(
+            "endings_corrected",
+            f"In the log's last period {data.unmatched.sum():,} episodes end, and those that go on have no next state. "
+            "Those endings were given no weight, as they would overstate the rate of endings.",
         )
-        if finite:
-            remedy = "Make that period's rows all non-terminal."
-            yield Caveat(
-                "endings_overstated", f"{cause}, so the empirical chain overstates the rate of endings. {remedy}"
-            )
-        else:
-            done = "Those endings were given no weight, as they would overstate the rate of endings."
-            yield Caveat("endings_corrected", f"{cause}. {done}")
 
 
 def _warnings(findings: Findings, transitions: int, optimal: bool) -> Iterator[Caveat]:

@@ -4,29 +4,29 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import islice
+from functools import cache, partial
 
 import numpy as np
-from scipy import sparse
+from scipy.optimize import brentq
 
 from kbb.arrays import Floats
 from kbb.core.chain import EndlessReward
-from kbb.core.results import Evaluation, Log, Search
+from kbb.core.estimates import Estimate
+from kbb.core.results import Chooser, Evaluation, Log, Search
 from kbb.core.transitions import Transitions
 from kbb.errors import InputError
-from kbb.estimators.crossfit import refitted_trial
-from kbb.estimators.tabular.chain import EmpiricalMdp, Solution, solve_chain
+from kbb.estimators.crossfit import cross_fitted
+from kbb.estimators.tabular.chain import EmpiricalMdp
 from kbb.estimators.tabular.gaps import Gaps
-from kbb.estimators.tabular.noise import Guesses, Noise, guess_errors, measure_noise, onward_variance, passing_moves
-from kbb.estimators.tabular.policy import improvements
+from kbb.estimators.tabular.outlook import Outlook, Stage, follow, stage_steps
+from kbb.estimators.tabular.policy import Choice, Menus, PolicySearch
 from kbb.estimators.tabular.states import number_states
 from kbb.functions.encoding import Encoding
-from kbb.functions.finite import StateIndex, TableChooser, TableValues
+from kbb.functions.finite import StateIndex, TableValues
 
 FOLDS = 5
 THIN_ROWS = 5  # a pair with fewer rows is hardly covered
-MOST_IMPROVEMENTS = 1000
+MOST_LUCK = 10.0  # standard errors of a state's value
 
 
 @dataclass(frozen=True)
@@ -43,91 +43,130 @@ class TabularEstimator:
 
     def evaluate(self, data: Transitions, log: Log) -> Evaluation:
         mdp = EmpiricalMdp(data, number_states(data))
-        return self._evaluate(mdp, np.ones(mdp.shape) if data.target is None else mdp.by_state(data.target), log)
+        policy = np.ones(mdp.shape) if data.target is None else mdp.by_state(data.target)
+        return self._evaluation(mdp, self._follow(mdp, [policy]), log)
 
     def optimise(self, data: Transitions, log: Log) -> Search:
         mdp = EmpiricalMdp(data, number_states(data))
-        for step in islice(improvements(mdp, self.cautious), MOST_IMPROVEMENTS):
-            if not step.stable:
-                _record(log, mdp, step.policy, step.solution, step.noise)
-        result = self._evaluate(mdp, step.policy, log)
-        result = replace(result, stop_reason="policy_stable" if step.stable else "iteration_limit")
-        chooser = TableChooser(StateIndex(mdp.states.rows, data.levels), step.preference)
-        trial = partial(refitted_trial, replace(self, served=False), data)
-        return Search(result, chooser, chooser.decide(data.states, data.allowed).probabilities, [], trial)
-
-    def _evaluate(self, mdp: EmpiricalMdp, policy: Floats, log: Log) -> Evaluation:
-        mdp.forget_chance_loops(policy)
-        solution = self._solution(mdp, policy)
-        noise = measure_noise(mdp, solution.v)
-        moves = passing_moves(solution.moves)
-        visits = solve_chain(sparse.csr_array(moves.T), _starts(mdp)).clip(min=0)
-        gaps = Gaps(mdp, policy, visits)
-        if self.served:
-            gaps.refuse_if_decisive(self.names)
-
-        supported = mdp.supported(policy)
-        pair_visits = visits[:, None] * supported
-        row_visits = pair_visits.ravel()[mdp.pair] * mdp.share
-        guesses = guess_errors(mdp, solution, noise)
-        unseen = guesses.single * (pair_visits[noise.counts == 1] ** 2).sum()
-        thin = (visits[:, None] * policy)[:-1][noise.counts[:-1] < THIN_ROWS].sum()
-        _record(log, mdp, policy, solution, noise)
-        return Evaluation(
-            value=self._values(mdp, policy, solution, moves, noise, guesses),
-            stop_reason="solved",
-            estimate=float(_starts(mdp) @ solution.v),
-            q=solution.q[mdp.states.code],
-            td_errors=noise.residuals,
-            occupancy=row_visits,
-            held_out=_held_out(mdp) if mdp.data.action is None else np.full(len(mdp.data.states), np.nan),
-            # A row pulls its pair's mean towards itself, which hides that share of its variance.
-            influence=row_visits * noise.residuals / np.sqrt((1 - mdp.share).clip(min=1e-9)),
-            bias_allowance=float(np.sqrt(unseen + gaps.variance(solution.q, noise, guesses))),
-            caveats=gaps.caveats(self.names),
-            uncovered=float(thin / visits[:-1].sum()),
-            settings={"states": len(mdp.states)},
-            by_step=[],
-            stages=[],
+        search, logged = PolicySearch(mdp, self.cautious, self.rng), None
+        choices, stable = _search(search, log)
+        with suppress(EndlessReward):  # the logged policy may have no value where the best one does
+            logged = follow(mdp, [mdp.behaviour])
+        if logged and search.cautious:
+            choices = search.safe_to_serve(choices, logged)
+        outlook = self._follow(mdp, [search.menus.policy(choice) for choice in choices])
+        result = replace(
+            self._evaluation(mdp, outlook, log), stop_reason="policy_stable" if stable else "iteration_limit"
         )
+        choosers: list[Chooser] = [search.chooser(choice) for choice in choices]
+        target = choosers[-1].decide(data.states, data.allowed).probabilities
+        trial = cache(partial(replace(self, served=False)._trial, data))
+        found = Search(result, choosers[-1], target, choosers if data.objective.horizon else [], trial)
+        if not (logged and self.served):
+            return found
+        luck = _luck(mdp, outlook, logged, result.estimate - cross_fitted(data, found)[0].value)
+        values = [
+            _values(mdp, replace(stage, q=stage.q - each[:, None]))
+            for stage, each in zip(outlook.stages, luck, strict=True)
+        ]
+        stages = values[: len(result.stages)]
+        q = values[-1].table[mdp.states.code]
+        return replace(found, evaluation=replace(result, value=values[-1], q=q, stages=list(stages)))
 
-    def _solution(self, mdp: EmpiricalMdp, policy: Floats) -> Solution:
+    def _trial(self, data: Transitions, half: int) -> Estimate:
+        """Half of the groups' estimate of the policy that the other half choose, at every stage."""
+        rows = data.group % 2 != half
+        judge, choosing = (EmpiricalMdp(part, number_states(part)) for part in map(data.subset, (rows, ~rows)))
+        search, menus = PolicySearch(choosing, self.cautious, self.rng), Menus(judge)
+        choosers = [search.chooser(choice) for choice in _search(search, Log())[0]]
+        if data.objective.horizon:  # the halves' tables differ in size, and so may their stages
+            choosers = [choosers[stage] for stage in np.searchsorted(stage_steps(choosing), stage_steps(judge))]
+        outlook = self._follow(judge, [menus.borrowed(chooser) for chooser in choosers])
+        question = judge.data.following(outlook.first.policy[judge.states.code])
+        return self._evaluation(judge, outlook, Log()).with_errors(question, data.group[rows], data.group[-1] + 1)
+
+    def _follow(self, mdp: EmpiricalMdp, policies: list[Floats]) -> Outlook:
+        if not mdp.data.objective.horizon:
+            mdp.forget_chance_loops(policies[0])
         try:
-            return mdp.solve(policy)
+            return follow(mdp, policies, self.rng if self.served else None)
         except EndlessReward as endless:
             raise InputError(
                 "endless_reward",
                 f"State {self.names.describe(mdp.states.rows[endless.state])} earns rewards for ever, so at gamma 1 it "
-                "has no finite value. Use a gamma below 1, or mark the rows where episodes end as terminal.",
+                "has no finite value. Use a gamma below 1 or a horizon, or mark the rows where episodes end as "
+"terminal.",
             ) from None
 
-    def _values(
-        self,
-        mdp: EmpiricalMdp,
-        policy: Floats,
-        solution: Solution,
-        moves: sparse.csr_array,
-        noise: Noise,
-        guesses: Guesses,
-    ) -> TableValues:
-        variance = np.where(noise.counts == 1, guesses.single, noise.variance)
-        fallback = guesses.action + (mdp.behaviour**2 * variance).sum(axis=1, keepdims=True)
-        own = np.where(mdp.logged, variance, fallback) * mdp.left[:, None]
-        stuck = np.where(mdp.left, 0, guesses.state)
-        by_state = (policy**2 * own).sum(axis=1) + stuck
-        by_state[-1] = 0  # on the way from a dead end, the average state adds no error of its own
-        onward = stuck + (onward_variance(moves, by_state, self.rng) if self.served else 0)
-        return TableValues(StateIndex(mdp.states.rows, mdp.data.levels), solution.q, own, onward)
+    def _evaluation(self, mdp: EmpiricalMdp, outlook: Outlook, log: Log) -> Evaluation:
+        gaps, first, horizon = Gaps(mdp, outlook), outlook.first, mdp.data.objective.horizon
+        if self.served:
+            gaps.refuse_if_decisive(self.names)
+        unseen = first.noise.single * (outlook.taken[mdp.counts == 1] ** 2).sum()
+        thin = outlook.asked[:-1][mdp.counts[:-1] < THIN_ROWS].sum()
+        values = [_values(mdp, stage) for stage in outlook.stages]
+        _record(log, mdp, first)
+        return Evaluation(
+            value=values[-1],
+            stop_reason="solved",
+            estimate=float(mdp.starts @ first.v),
+            q=first.q[mdp.states.code],
+            td_errors=_centred(mdp, mdp.outcomes(first.following)),
+            occupancy=outlook.taken.ravel()[mdp.pair] * mdp.share,
+            held_out=_held_out(mdp)
+            if mdp.data.action is None and not horizon
+            else np.full(len(mdp.data.states), np.nan),
+            # A row pulls its pair's mean towards itself, which hides that share of its variance.
+            influence=mdp.share * _centred(mdp, outlook.weighted()) / np.sqrt((1 - mdp.share).clip(min=1e-9)),
+            bias_allowance=float(np.sqrt(unseen + gaps.variance())),
+            caveats=gaps.caveats(self.names),
+            uncovered=float(thin / outlook.visits[:-1].sum()),
+            settings={"states": len(mdp.states)},
+            by_step=outlook.by_step,
+            stages=list(values) if horizon else [],
+        )
 
 
-def _starts(mdp: EmpiricalMdp) -> Floats:
-    """(k + 1,) the distribution of the first state."""
-    return np.bincount(mdp.states.code[mdp.data.start], mdp.data.start_weight, mdp.shape[0]).astype(float)
+def _search(search: PolicySearch, log: Log) -> tuple[list[Choice], bool]:
+    """The choice at each stage, and whether the search came to its end."""
+    if search.mdp.data.objective.horizon:
+        return search.backwards(), True
+    choice, stable = search.iterate(partial(_record, log, search.mdp))
+    return [choice], stable
 
 
-def _record(log: Log, mdp: EmpiricalMdp, policy: Floats, solution: Solution, noise: Noise) -> None:
-    values = TableValues(StateIndex(mdp.states.rows, mdp.data.levels), solution.q, noise.variance, 0 * solution.v)
-    log.record(lambda: values, replace(mdp.data, target=policy[mdp.states.code]), solution.q[mdp.states.code])
+def _luck(mdp: EmpiricalMdp, outlook: Outlook, logged: Outlook, excess: float) -> list[Floats]:
+    """How far each stage's values, (k + 1,), lean high, where the search's estimate is `excess` above its trial's.
+
+    A search favours lucky rows, so the excess is shared among the states by their standard errors. No state gives up
+    more than its gain over the logged policy.
+    """
+    gains = [(own.v - base.v).clip(min=0) for own, base in zip(outlook.stages, logged.stages, strict=True)]
+
+    def luck(errors: float, stage: int = -1) -> Floats:
+        return np.minimum(gains[stage], errors * np.sqrt(outlook.stages[stage].variance))
+
+    most = float(mdp.starts @ luck(MOST_LUCK))
+    excess = min(excess, most)
+    errors = brentq(lambda errors: mdp.starts @ luck(errors) - excess, 0, MOST_LUCK) if excess > 0 else 0
+    return [luck(errors, stage) for stage in range(len(gains))]
+
+
+def _centred(mdp: EmpiricalMdp, by_row: Floats) -> Floats:
+    """(n,) each row's value less its pair's mean, and 0 for a row that is left out."""
+    return np.where(mdp.share > 0, by_row - mdp.mean(by_row).ravel()[mdp.pair], 0)
+
+
+def _values(mdp: EmpiricalMdp, stage: Stage) -> TableValues:
+    onward = (stage.variance - stage.noise.by_state(stage.policy)).clip(min=0) + stage.doubt**2
+    return TableValues(StateIndex(mdp.states.rows, mdp.data.levels), stage.q, stage.noise.own, onward)
+
+
+def _record(log: Log, mdp: EmpiricalMdp, stage: Stage) -> None:
+    residual = np.sqrt((mdp.mass * mdp.scatter(stage.following)).sum() / mdp.mass.sum())
+    row = log.row(len(log.rows) + 1, len(mdp.data), float(residual), float(mdp.starts @ stage.v))
+    row.true_error = log.true_error(_values(mdp, stage)) if log.true_error else None
+    log.add(row)
 
 
 def _held_out(mdp: EmpiricalMdp) -> Floats:

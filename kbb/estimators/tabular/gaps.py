@@ -9,31 +9,35 @@ import numpy as np
 from kbb.arrays import Floats
 from kbb.errors import InputError
 from kbb.estimators.tabular.chain import EmpiricalMdp, normalised
-from kbb.estimators.tabular.noise import Guesses, Noise
+from kbb.estimators.tabular.edge import MORE_THAN_CUT_OFFS
+from kbb.estimators.tabular.noise import Noise
+from kbb.estimators.tabular.outlook import Outlook
 from kbb.functions.encoding import Encoding
 from kbb.report import Caveat
 
 NAMED = 5
 WORTH_A_WARNING = 0.01
 MOSTLY = 0.5
-MORE_THAN_CUT_OFFS = 10  # arrivals at a state that is never left
 
 
 class Gaps:
     """A policy's discounted visits to pairs that were never logged, and to states that were never left."""
 
-    def __init__(self, mdp: EmpiricalMdp, policy: Floats, visits: Floats) -> None:
-        self.mdp = mdp
+    def __init__(self, mdp: EmpiricalMdp, outlook: Outlook) -> None:
+        self.mdp, self.first = mdp, outlook.first
+        visits = outlook.asked.sum(axis=1)
         self.steps = float(visits[mdp.left].sum())
-        self.pairs = np.where(mdp.left[:, None] & ~mdp.logged, visits[:, None] * policy, 0)  # (k + 1, n_actions)
-        self.departures = visits[:, None] * (normalised(policy * mdp.logged) - mdp.behaviour).clip(min=0)
-        self.dead_ends = np.where(mdp.left, 0, visits)[:-1]  # (k,)
+        self.pairs = np.where(mdp.left[:, None] & ~mdp.logged, outlook.asked, 0)  # (k + 1, n_actions)
+        self.departures = visits[:, None] * (normalised(outlook.asked * mdp.logged) - mdp.behaviour).clip(min=0)
+        self.dead_ends = (outlook.visits * mdp.unknown)[:-1]  # (k,)
+        self.on_edge = (outlook.visits * mdp.edge.holds)[:-1]  # (k,)
+        self.stranded = float(mdp.starts @ self.first.stranded)
 
-    def variance(self, q: Floats, noise: Noise, guesses: Guesses) -> float:
-        """What the guesses add to that of the policy's value: errors that cancel between pairs, and one they share."""
-        apart = guesses.action * (self.pairs**2).sum()
-        shared = self._shared_error(q, noise, guesses) ** 2
-        return float(apart + shared + guesses.state * self._stranded() ** 2)
+    def variance(self) -> float:
+        """What the guesses add to that of the policy's value: errors that cancel between pairs, and shared ones."""
+        apart = self.first.noise.action * (self.pairs**2).sum()
+        shared = max(self._shared_error(self.first.q, self.first.noise), self._unpaid())
+        return float(apart + shared**2 + (self.mdp.starts @ self.first.doubt) ** 2)
 
     def refuse_if_decisive(self, names: Encoding) -> None:
         """Many small guesses average out, and widen the interval. A few that carry the answer make it no answer."""
@@ -43,8 +47,7 @@ class Gaps:
                 f"The policy mostly does what the log never shows: {self._name_pairs(names)}. "
                 "Evaluate a policy that keeps to logged actions there, or log those actions first.",
             )
-        arrivals = np.bincount(self.mdp.reached[self.mdp.data.discount > 0], minlength=len(self.dead_ends))
-        if self._stranded() > MOSTLY and arrivals[self.dead_ends.argmax()] >= MORE_THAN_CUT_OFFS:
+        if self.stranded > MOSTLY and self.mdp.arrivals[self.dead_ends.argmax()] >= MORE_THAN_CUT_OFFS:
             raise InputError(
                 "unknown_future",
                 f"The value rests mostly on states that the log reaches but never leaves: {self._name_states(names)}. "
@@ -59,32 +62,45 @@ class Gaps:
                 f"({self._name_pairs(names)}). Each is valued like the state's logged actions, and the interval is "
                 "wider for it."
             )
-        if self._stranded() > WORTH_A_WARNING:
+        if self.stranded > WORTH_A_WARNING:
             found["dead_ends"] = (
-                f"About {self._stranded():.0%} of the future passes through states that the log reaches but never "
+                f"About {self.stranded:.0%} of the future passes through states that the log reaches but never "
                 f"leaves ({self._name_states(names)}). Each is valued like the log's average state, and the interval "
                 "is wider for it. If episodes end there, mark those rows as terminal."
             )
+        if self.on_edge.sum() > WORTH_A_WARNING:
+            found["past_the_edge"] = (
+                f"The future runs past the edge of the log, at {self._name_states(names, on_edge=True)}. Values assume "
+                "that things go on as they do at that edge, and the interval is wider for it."
+            )
         return [Caveat(*each) for each in found.items()]
 
-    def _shared_error(self, q: Floats, noise: Noise, guesses: Guesses) -> float:
+    def _shared_error(self, q: Floats, noise: Noise) -> float:
         """The likely size of the error that the guesses have in common.
 
         A policy that picks good actions is underrated in every state, at worst by as much as actions differ. Its edge
         can be seen to be smaller on the logged actions that it takes more often than the log did.
         """
-        worst = float(np.sqrt(guesses.action) * np.linalg.norm(self.pairs, axis=1).sum())
+        worst = float(np.sqrt(noise.action) * np.linalg.norm(self.pairs, axis=1).sum())
         if not self.departures.any():
             return worst
         share = self.departures / self.departures.sum()
         edge = (share * (q - (self.mdp.behaviour * q).sum(axis=1, keepdims=True))).sum()
-        doubt = np.sqrt((share**2 * (noise.variance + guesses.action)).sum())
+        doubt = np.sqrt((share**2 * (noise.variance + noise.action)).sum())
         return min(worst, float((abs(edge) + 2 * doubt) * self.pairs.sum()))
 
-    def _stranded(self) -> float:
-        """The discounted chance p of meeting a dead end. The walk starts anew after each, making p / (1 - p) visits."""
-        visits = float(self.dead_ends.sum())
-        return visits / (1 + visits)
+    def _unpaid(self) -> float:
+        """What the guessed actions would add or cost, were their rewards as where the log does show them.
+
+        The guess assumes that what follows makes up for this, as it may where the logged policy chose them.
+        """
+        mdp = self.mdp
+        contested = mdp.mass * (1 - mdp.behaviour)
+        extra = mdp.mass * (mdp.reward - (mdp.behaviour * mdp.reward).sum(axis=1, keepdims=True))
+        per_row = self.pairs.sum(axis=0) / contested.sum(axis=0).clip(min=1e-9) * contested.any(axis=0)
+        scatter = (mdp.mass * mdp.scatter(np.zeros(mdp.shape[0]))).sum() / mdp.mass.sum()
+        chance = scatter * per_row**2 @ contested.sum(axis=0)
+        return float(np.sqrt(max((per_row @ extra.sum(axis=0)) ** 2 - chance, 0)))
 
     def _name_pairs(self, names: Encoding) -> str:
         def name(pair: int) -> str:
@@ -93,8 +109,9 @@ class Gaps:
 
         return _most_visited(self.pairs.ravel(), name)
 
-    def _name_states(self, names: Encoding) -> str:
-        return _most_visited(self.dead_ends, lambda state: names.describe(self.mdp.states.rows[state]))
+    def _name_states(self, names: Encoding, on_edge: bool = False) -> str:
+        visits = self.on_edge if on_edge else self.dead_ends
+        return _most_visited(visits, lambda state: names.describe(self.mdp.states.rows[state]))
 
 
 def _most_visited(visits: Floats, name: Callable[[int], str]) -> str:

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from kbb.arrays import Floats
 from kbb.core.graph import recurrent
-from kbb.estimators.tabular.chain import EmpiricalMdp, Solution, solve_chain
+from kbb.estimators.tabular.chain import EmpiricalMdp, solve_chain
 
 PRIOR_ROWS = 2  # a pair's variance leans on the pooled one as if that were worth this many rows
 DENSE_STATES = 1000
@@ -18,58 +18,49 @@ PROBES = 32
 
 @dataclass(frozen=True)
 class Noise:
-    """The scatter of r + discount * V(next state) within each pair."""
+    """The scatter of r + discount * V(next state) within each pair. Tables are (k + 1, n_actions)."""
 
-    residuals: Floats  # (n,) each row's outcome less its pair's mean
-    counts: Floats  # (k + 1, n_actions) rows
     pooled: float  # the variance of one row; 0 where no pair repeats
-    variance: Floats  # (k + 1, n_actions) of each pair's mean, and 0 for a pair that was never logged
+    variance: Floats  # the table of that of each pair's mean, and 0 for a pair that was never logged
+    single: float  # the variance of a pair that was logged once, whose residual is 0
+    action: float  # that of the guess at an action that a state never shows
+    own: Floats  # the table of that of Q, guesses included, were the next states' values known
+
+    def by_state(self, policy: Floats) -> Floats:
+        """(k + 1,) the variance that each state's own rows put into its value."""
+        return (policy**2 * self.own).sum(axis=1)
 
 
-@dataclass(frozen=True)
-class Guesses:
-    """Variances for what the residuals cannot show."""
-
-    single: float  # of a pair that was logged once, whose residual is 0
-    action: float  # of the guess at an action that a state never shows
-    state: float  # of the guess at a state that was never left
-
-
-def measure_noise(mdp: EmpiricalMdp, v: Floats) -> Noise:
-    outcomes = mdp.outcomes(v)
-    residuals = outcomes - mdp.mean(outcomes).ravel()[mdp.pair]
-    counts = mdp.total()
-    freedom = np.maximum(counts - 1, 0)
-    squares = counts * mdp.mean(residuals**2)
+def measure_noise(mdp: EmpiricalMdp, q: Floats, following: Floats) -> Noise:
+    """`following` is the V that `q` counts from the second step on."""
+    counts = mdp.counts
+    freedom, squares = np.maximum(counts - 1, 0), counts * mdp.scatter(following)
     pooled = float(squares.sum() / max(freedom.sum(), 1))
-    row_variance = (squares + PRIOR_ROWS * pooled) / (freedom + PRIOR_ROWS)
-    return Noise(residuals, counts, pooled, row_variance * mdp.total(mdp.share**2))
+    variance = (squares + PRIOR_ROWS * pooled) / (freedom + PRIOR_ROWS) * mdp.noise_share
+    centred = q - (counts * q).sum() / counts.sum()
+    overall = float((squares + counts * centred**2).sum() / counts.sum())
+    single = pooled if counts.max() > 1 else overall
+    if mdp.logged.sum() > mdp.left.sum():
+        action = _between_actions(mdp, q, pooled)
+    else:
+        action = overall or float((counts * q**2).sum() / counts.sum())
+    logged = np.where(counts == 1, single, variance)
+    guessed = action + (mdp.behaviour**2 * logged).sum(axis=1, keepdims=True)
+    return Noise(pooled, variance, single, action, np.where(mdp.logged, logged, guessed) * mdp.left[:, None])
 
 
-def guess_errors(mdp: EmpiricalMdp, solution: Solution, noise: Noise) -> Guesses:
-    """A state that is never left may well be an ending, so its guess may be off by all of the average value."""
-    mean_square = float(mdp.occupancy @ solution.v**2)
-    scatter = float(np.var(mdp.outcomes(solution.v)))
-    has_choices = mdp.logged.sum() > mdp.left.sum()
-    return Guesses(
-        single=noise.pooled if noise.counts.max() > 1 else scatter,
-        action=_between_actions(mdp, solution, noise) if has_choices else scatter or mean_square,
-        state=mean_square,
-    )
-
-
-def _between_actions(mdp: EmpiricalMdp, solution: Solution, noise: Noise) -> float:
+def _between_actions(mdp: EmpiricalMdp, q: Floats, pooled: float) -> float:
     """How much the actions of one state truly differ in value.
 
     This is the variance between actions less what noise explains, plus that difference's standard error, since a
     thin log cannot show that actions are alike.
     """
     freedom = int(mdp.logged.sum() - mdp.left.sum())
-    rows = noise.counts.sum(axis=1, keepdims=True).clip(min=1)
-    centre = (noise.counts * solution.q).sum(axis=1, keepdims=True) / rows
-    between = (noise.counts * (solution.q - centre) ** 2).sum()
-    excess = max(between - freedom * noise.pooled, 0) + noise.pooled * np.sqrt(2 * freedom)
-    return float(excess / (noise.counts * (1 - noise.counts / rows)).sum())
+    rows = mdp.counts.sum(axis=1, keepdims=True).clip(min=1)
+    centre = (mdp.counts * q).sum(axis=1, keepdims=True) / rows
+    between = (mdp.counts * (q - centre) ** 2).sum()
+    excess = max(between - freedom * pooled, 0) + pooled * np.sqrt(2 * freedom)
+    return float(excess / (mdp.counts * (1 - mdp.counts / rows)).sum())
 
 
 def passing_moves(moves: sparse.csr_array) -> sparse.csr_array:
@@ -80,15 +71,36 @@ def passing_moves(moves: sparse.csr_array) -> sparse.csr_array:
     return sparse.csr_array(sparse.diags_array(1.0 - recurrent(moves)) @ moves)
 
 
-def onward_variance(moves: sparse.csr_array, own: Floats, rng: np.random.Generator) -> Floats:
-    """(k + 1,) what later steps add to each value's variance, where each state has an independent error of its `own`.
+def probes(size: int, rng: np.random.Generator) -> Floats:
+    """(size, p) columns of errors whose products, summed over the columns, are on average the identity."""
+    if size <= 2 * PROBES:
+        return np.eye(size)
+    return rng.choice([-1.0, 1.0], (size, PROBES)) / np.sqrt(PROBES)
 
-    The whole variance is N² own, entry by entry, with N the inverse of I - P. A large chain is probed with random
-    errors instead of being inverted.
+
+def value_errors(moves: sparse.csr_array, own: Floats, probed: Floats | None) -> Floats:
+    """(k + 1, p) errors that the values may have together, where each state has an independent one of variance `own`.
+
+    A row's sum of squares is its value's variance. They come from the `probed` errors, or with None from every state's.
     """
+    errors = np.diag(np.sqrt(own)) if probed is None else np.sqrt(own)[:, None] * probed
     if len(own) <= DENSE_STATES:
-        visits = np.linalg.inv(np.eye(len(own)) - moves.toarray())
-        return (visits**2 @ own - own).clip(min=0)
-    probes = (np.sqrt(own) * rng.choice([-1.0, 1.0], len(own)) for _ in range(PROBES))
-    squares = sum((solve_chain(moves, probe, tolerance=1e-3) ** 2 for probe in probes), np.zeros(len(own)))
-    return (squares / PROBES - own).clip(min=0)
+        return np.linalg.solve(np.eye(len(own)) - moves.toarray(), errors)
+    return np.column_stack([solve_chain(moves, column, tolerance=1e-3) for column in errors.T])
+
+
+def trend_errors(mdp: EmpiricalMdp, policy: Floats, v: Floats) -> Floats:
+    """(k + 1,) what each visit to a dead end on the edge may be off by, under a supported policy."""
+    if not mdp.edge.trend.nnz:
+        return np.zeros(len(v))
+    carried = (mdp.successors @ np.ones(len(v))).reshape(mdp.shape)
+    earning, lasting = (mdp.edge.trend @ (policy * table).sum(axis=1) for table in (mdp.reward, carried))
+    return np.abs(earning + lasting * v)
+
+
+def dead_end_doubt(mdp: EmpiricalMdp, v: Floats, trends: Floats, stranded: Floats) -> Floats:
+    """(k + 1,) the standard error that dead ends add, from the `trend_errors` to come and the chance of being stranded.
+
+    A dead end that is not on the edge may well be an ending, so its guess may be off by all of the average value.
+    """
+    return trends + stranded * np.sqrt(mdp.occupancy @ v**2)

@@ -1,81 +1,198 @@
-"""Policy iteration on the empirical MDP, wary of gains that noise could explain."""
+"""The best policy of the empirical MDP, which keeps to the logged one where noise could explain a gain.
+
+This is safe policy improvement with the logged policy as its baseline: a state leaves the logged probabilities only for
+an action whose gain over them is clear.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import count
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kbb.arrays import Floats
-from kbb.estimators.tabular.chain import EmpiricalMdp, Solution
-from kbb.estimators.tabular.noise import Noise, measure_noise
-from kbb.functions.choosers import best_allowed
+from kbb.arrays import Flags, Floats, Ints
+from kbb.core.chain import EndlessReward
+from kbb.core.results import Chooser, Decision
+from kbb.estimators.tabular.chain import EmpiricalMdp, normalised
+from kbb.estimators.tabular.noise import Noise, probes
+from kbb.estimators.tabular.outlook import Outlook, Stage, backward_induction, follow, for_ever
+from kbb.functions.finite import StateIndex, WaryChooser, wary
+from kbb.functions.lookup import fingerprints
+from kbb.functions.predictor import drawn
 
-CAUTION = 2.0  # standard errors
+CAUTION = 1.0  # standard errors by which the log's commonest action must gain; a rarer one needs more
+RISK = 2.0  # standard errors taken off a policy's value for what it risks
 DAMPING = 1 - 1e-7  # at gamma 1, a policy met on the way may never end, and still needs a finite value
 FREE_ROUNDS = 4
+MOST_ROUNDS = 1000
+REPAIRS = 6
+CELLS_AT_ONCE = 4_000_000
 TIE = 1e-9  # relative to the largest value
 
 
 @dataclass(frozen=True)
-class Step:
-    """A policy that was evaluated, and whether improving it changes nothing."""
+class Choice:
+    """The tables of a `WaryChooser`."""
 
-    preference: Floats  # (k + 1, n_actions)
-    policy: Floats  # (k + 1, n_actions)
-    solution: Solution
-    noise: Noise
-    stable: bool
+    gain: Floats
+    fallback: Floats
 
 
-def improvements(mdp: EmpiricalMdp, cautious: bool) -> Iterator[Step]:
-    """Policy iteration from the logged policy, up to and including a stable step.
+class Menus:
+    """The sets of actions that each state's rows allow, for turning a chooser into a policy's table."""
 
-    The penalty for noise moves with the values, so it could make the search cycle. After `FREE_ROUNDS` a state changes
-    its action only if that raises Q too, which must end.
-    """
-    damping = DAMPING if mdp.data.discount.max() > DAMPING else 1.0
-    caution = CAUTION if cautious else 0.0
-    solution = mdp.solve(mdp.behaviour, damping)
-    preference = _scores(mdp, solution, measure_noise(mdp, solution.v), caution)
-    policy = _greedy(mdp, preference)
-    for rounds in count(1):
-        solution = mdp.solve(policy, damping)
-        noise = measure_noise(mdp, solution.v)
-        scores = _scores(mdp, solution, noise, caution)
-        proposal = _greedy(mdp, scores)
-        tie = TIE * np.abs(solution.q).max()
-        better = ((proposal - policy) * scores).sum(axis=1) > tie
-        if rounds > FREE_ROUNDS:
-            better &= ((proposal - policy) * solution.q).sum(axis=1) > tie
-        fresh = (better | (proposal == policy).all(axis=1))[:, None]
-        preference = np.where(fresh, scores, preference)
-        policy = np.where(fresh, proposal, policy)
-        yield Step(preference, policy, solution, noise, stable=not better.any())
-        if not better.any():
-            return
+    def __init__(self, mdp: EmpiricalMdp) -> None:
+        self.mdp, self.allowed = mdp, mdp.data.allowed
+        self.state: Ints = np.arange(mdp.shape[0])
+        if self.allowed is not None:
+            keys = fingerprints(np.column_stack([mdp.states.code, self.allowed]))
+            _, example, self.rows = np.unique(keys, return_index=True, return_counts=True)
+            self.state, self.allowed = mdp.states.code[example], self.allowed[example]
+        self.encoded = mdp.states.rows[self.state.clip(max=len(mdp.states) - 1)]
 
+    def decide(self, choice: Choice) -> Decision:
+        return wary(choice.gain[self.state], choice.fallback[self.state], self.allowed)
 
-def _scores(mdp: EmpiricalMdp, solution: Solution, noise: Noise, caution: float) -> Floats:
-    """Q less `caution` standard errors of each action's gain over the logged policy.
+    def policy(self, choice: Choice) -> Floats:
+        return self._table(self.decide(choice).probabilities)
 
-    The action that the log nearly always takes differs little from the logged policy, so it has hardly any penalty and
-    is kept unless another is clearly better. Where the log favours no action, neither does the penalty. Actions that a
-    state never shows rank last, by how often the whole log takes them.
-    """
-    logged_part = mdp.behaviour**2 * noise.variance
-    others = (logged_part.sum(axis=1, keepdims=True) - logged_part).clip(min=0)
-    scores = solution.q - caution * np.sqrt((1 - mdp.behaviour) ** 2 * noise.variance + others)
-    popularity = mdp.mass.sum(axis=0) / mdp.mass.sum()
-    last = (popularity - 3) * (np.abs(scores).max() or 1.0)
-    return np.where(mdp.logged, scores, last)
+    def served(self, choice: Choice) -> Floats:
+        """The policy of someone who always takes the action that a prediction draws."""
+        return self._table(np.eye(self.mdp.shape[1])[drawn(self.decide(choice), self.encoded)])
+
+    def borrowed(self, chooser: Chooser) -> Floats:
+        """The policy of a chooser that was learned from other rows."""
+        return self._table(chooser.decide(self.encoded, self.allowed).probabilities)
+
+    def _table(self, probabilities: Floats) -> Floats:
+        """Where a state's rows allow different actions, it mixes."""
+        if self.allowed is None:
+            return probabilities
+        table = np.zeros(self.mdp.shape)
+        np.add.at(table, self.state, self.rows[:, None] * probabilities)
+        return normalised(table)
 
 
-def _greedy(mdp: EmpiricalMdp, preference: Floats) -> Floats:
-    """The policy that takes the most preferred action. It mixes where a state's rows allow different ones."""
-    one_hot = np.eye(mdp.shape[1])
-    if mdp.data.allowed is None:
-        return one_hot[preference.argmax(axis=1)]
-    return mdp.by_state(one_hot[best_allowed(preference[mdp.states.code], mdp.data.allowed)])
+class PolicySearch:
+    """Without `cautious`, every state takes the logged action with the largest Q."""
+
+    def __init__(self, mdp: EmpiricalMdp, cautious: bool, rng: np.random.Generator) -> None:
+        self.mdp, self.rng, self.menus = mdp, rng, Menus(mdp)
+        self.cautious = cautious and mdp.counts.max() > 1  # where no pair repeats, the table is taken at its word
+        # An action that the log takes 1 / r as often as another is, before the evidence, 1 / r as likely to be the
+        # better. The likelihood ratio exp(z² / 2) has to make up for that.
+        rarity = mdp.behaviour.max(axis=1, keepdims=True) / np.where(mdp.logged, mdp.behaviour, 1)
+        self._hurdle = np.sqrt(CAUTION**2 + 2 * np.log(rarity.clip(min=1)))
+        self._popularity = mdp.mass.sum(axis=0) / mdp.mass.sum()
+
+    def backwards(self) -> list[Choice]:
+        """With a horizon, the choice at each stage."""
+        choices: list[Choice] = []
+
+        def decide(_: int, q: Floats, noise: Noise, errors: Floats) -> Floats:
+            choices.append(self._choice(q, noise, errors))
+            return self.menus.policy(choices[-1])
+
+        backward_induction(self.mdp, decide, self.rng if self.cautious else None)
+        return choices
+
+    def iterate(self, record: Callable[[Stage], None]) -> tuple[Choice, bool]:
+        """Policy iteration from the logged policy, and whether it ended on a stable one.
+
+        The noise moves with the values, so it could make the search cycle. After `FREE_ROUNDS` a state changes its
+        policy only if that raises Q, which must end.
+        """
+        mdp, probed = self.mdp, probes(self.mdp.shape[0], self.rng)
+        damping = DAMPING if mdp.data.discount.max() > DAMPING else 1.0
+
+        def improved(policy: Floats) -> tuple[Stage, Choice]:
+            stage, _, errors = for_ever(mdp, policy, self.cautious, probed, damping)
+            return stage, self._choice(stage.q, stage.noise, np.column_stack([errors, stage.doubt]))
+
+        choice = improved(mdp.behaviour)[1]
+        for rounds in range(MOST_ROUNDS):
+            stage, proposal = improved(self.menus.policy(choice))
+            change = self.menus.policy(proposal) - stage.policy
+            rise, tie = (change * stage.q).sum(axis=1), TIE * np.abs(stage.q).max()
+            moves = (rise if rounds >= FREE_ROUNDS else np.abs(rise)) > tie
+            fresh = (moves | ~change.any(axis=1))[:, None]
+            choice = Choice(np.where(fresh, proposal.gain, choice.gain), choice.fallback)
+            if not moves.any():
+                return choice, True
+            record(stage)
+        return choice, False
+
+    def safe_to_serve(self, choices: list[Choice], logged: Outlook) -> list[Choice]:
+        """Settle states on one action, until always taking the drawn actions is no worse than the logged policy.
+
+        A prediction draws the same action for a state every time. An engine that the log replaces in one month of
+        twenty might so be kept for ever. The states whose draws cost most go first, to their best action.
+        """
+        mdp, menus = self.mdp, self.menus
+        floor, noise = _value_and_noise(mdp, logged)
+        for repairs in range(REPAIRS):
+            try:
+                served = follow(mdp, [menus.served(choice) for choice in choices])
+                value, risk = _value_and_noise(mdp, served)
+                if value - RISK * max(risk - RISK * noise, 0) >= floor - RISK * noise:
+                    break
+                visits = served.visits
+            except EndlessReward as endless:
+                visits = 1.0 * (np.arange(mdp.shape[0]) == endless.state)
+            stages = follow(mdp, [menus.policy(choice) for choice in choices]).stages
+            worth = [self._at_worst(stage) for stage in stages]
+            best = np.where(mdp.logged, worth[-1], -np.inf).max(axis=1)
+            shortfall = best - (menus.served(choices[-1]) * worth[-1]).sum(axis=1)
+            cost = visits * np.where(mdp.left & (choices[-1].gain.max(axis=1) <= 0), shortfall, 0)
+            costly = mdp.left & (cost >= cost.max() / 2 if repairs < REPAIRS - 1 else True)
+            choices = [_settled(mdp, *each, costly) for each in zip(choices, worth, strict=True)]
+        return choices
+
+    def _at_worst(self, stage: Stage) -> Floats:
+        """Q, less what each action risks at dead ends."""
+        return stage.q - RISK * (self.mdp.successors @ stage.doubt).reshape(self.mdp.shape)
+
+    def chooser(self, choice: Choice) -> WaryChooser:
+        """A dead end on the edge acts as its neighbours do, and any other as the whole log did."""
+        mdp, fallback = self.mdp, choice.fallback
+        if self.cautious:
+            fallback = fallback + mdp.edge.neighbours @ self.menus.policy(choice)
+            fallback[mdp.unknown] = self._popularity
+        gain = np.where(mdp.edge.holds[:, None] & (not self.cautious), mdp.edge.neighbours @ choice.gain, choice.gain)
+        return WaryChooser(StateIndex(mdp.states.rows, mdp.data.levels), gain, fallback)
+
+    def _choice(self, q: Floats, noise: Noise, errors: Floats) -> Choice:
+        """Each action's gain over the logged policy, less its hurdle in standard errors.
+
+        Those count the noise of the state's own rows, and the `errors`, (k + 1, p), of the values of the states that
+        the actions lead to. So a step towards where the log is thin, or past its edge, is a risk. Actions that a state
+        never shows rank last, by how often the whole log takes them.
+        """
+        mdp = self.mdp
+        gain = q - (mdp.behaviour * q).sum(axis=1, keepdims=True) - TIE * np.abs(q).max()
+        if self.cautious:
+            logged_part = mdp.behaviour**2 * noise.variance
+            others = (logged_part.sum(axis=1, keepdims=True) - logged_part).clip(min=0)
+            variance = (1 - mdp.behaviour) ** 2 * noise.variance + others
+            for columns in np.array_split(errors, 1 + errors.shape[1] * q.size // CELLS_AT_ONCE, axis=1):
+                ahead = (mdp.successors @ columns).reshape(*mdp.shape, -1)
+                ahead -= mdp.behaviour[:, None] @ ahead
+                variance += np.einsum("sap,sap->sa", ahead, ahead)
+            gain -= self._hurdle * np.sqrt(variance)
+        last = (self._popularity - 3) * (np.abs(gain).max() or 1.0)
+        return Choice(np.where(mdp.logged, gain, last), mdp.behaviour * self.cautious)
+
+
+def _value_and_noise(mdp: EmpiricalMdp, outlook: Outlook) -> tuple[float, float]:
+    """A policy's value, and roughly its standard error."""
+    first = outlook.first
+    variance = (outlook.taken**2 * first.noise.own).sum() + (mdp.starts @ first.doubt) ** 2
+    return float(mdp.starts @ first.v), float(np.sqrt(variance))
+
+
+def _settled(mdp: EmpiricalMdp, choice: Choice, q: Floats, states: Flags) -> Choice:
+    """The choice, but where `states` keep to the log they take the logged action with the largest `q`."""
+    settles = (states & (choice.gain.max(axis=1) <= 0))[:, None]
+    best = np.eye(mdp.shape[1])[np.where(mdp.logged, q, -np.inf).argmax(axis=1)]
+    return replace(choice, gain=np.where(settles & (best > 0), np.finfo(float).tiny, choice.gain))

@@ -1,0 +1,84 @@
+"""What stands in for a dead end: a state that the log reaches but never leaves.
+
+Where numbers alone set a dead end apart from other states, as with the oldest tenure, it lies on the log's edge, and
+goes on earning and ending as its nearest neighbours do. Any other dead end may be an ending that was not marked. It is
+worth the log's average state, which is state k after the k real ones.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from kbb.arrays import Flags, Floats, Ints
+from kbb.core.transitions import Transitions
+from kbb.estimators.edges import CLOCK_EDGE, HANDFUL
+from kbb.estimators.tabular.states import FiniteStates
+
+ENOUGH_ENDINGS = 20  # among the rows that speak for a dead end, at the whole log's rate
+MORE_THAN_CUT_OFFS = 10  # arrivals at a dead end
+CLOCK_STEPS = 0.95  # a clock moves the same way in this share of the steps
+TREND_REACH = 2 / 3  # of the way across the log
+
+
+@dataclass(frozen=True)
+class Edge:
+    """Both matrices are (k + 1, k + 1), with a row for each dead end on the edge."""
+
+    neighbours: sparse.csr_array  # the shares of the states that speak for it
+    # The states further in less those neighbours, times the steps that a walk takes from the neighbours back to the
+    # dead end. Things may change beyond the edge as much as they did on the way there.
+    trend: sparse.csr_array
+
+    @property
+    def holds(self) -> Flags:
+        """(k + 1,) which states are on it."""
+        return np.diff(self.neighbours.indptr) > 0
+
+    def without(self, states: Flags) -> Edge:
+        keep = sparse.diags_array(1.0 - states)
+        return Edge(sparse.csr_array(keep @ self.neighbours), sparse.csr_array(keep @ self.trend))
+
+
+def find_edge(data: Transitions, states: FiniteStates, rows: Floats, arrivals: Floats) -> Edge:
+    """From the number of `rows` that leave each state and of `arrivals` at it, both (k + 1,)."""
+    size, numeric = len(rows), data.levels == 0
+    dead_ends, left = np.flatnonzero(rows[:-1] == 0), np.flatnonzero(rows)
+    neighbours, trend = sparse.lil_array((size, size)), sparse.lil_array((size, size))
+    if len(dead_ends) and numeric.any():
+        clocks, endings = _clocks(data) * numeric, np.mean(data.discount == 0)
+        enough = max(HANDFUL, ENOUGH_ENDINGS / endings if endings else 0)
+        suspicious = min(MORE_THAN_CUT_OFFS, np.count_nonzero((data.discount > 0) & ~data.continues) / 2)
+        for state in dead_ends:
+            line, gaps = _line(states.rows[state], states.rows[left], numeric)
+            if not len(line) or (arrivals[state] > suspicious and not (gaps[0] * clocks > 0).any()):
+                continue
+            line, distance = left[line], np.linalg.norm(gaps, axis=1)
+            last = np.searchsorted(rows[line].cumsum(), min(enough, CLOCK_EDGE * rows[line].sum()))
+            reaches = distance[last], max(TREND_REACH * distance[-1], distance[min(last + 1, len(line) - 1)])
+            near, further = (rows[line] * (distance <= reach) for reach in reaches)
+            near, further = near / near.sum(), further / further.sum()
+            neighbours[state, line], trend[state, line] = near, (further - near) * (near @ distance / distance[0])
+    return Edge(sparse.csr_array(neighbours), sparse.csr_array(trend))
+
+
+def _line(state: Floats, others: Floats, numeric: Flags) -> tuple[Ints, Floats]:
+    """The `others` that differ from `state` only in numbers in which the nearest one does, and by how much.
+
+    They come nearest first. So the oldest customers of one plan do not borrow from another plan.
+    """
+    gaps = np.where(np.isnan(state) & np.isnan(others), 0, state - others)
+    alike = np.flatnonzero(~np.isnan(gaps).any(axis=1) & ~gaps[:, ~numeric].any(axis=1))
+    alike = alike[np.argsort(np.linalg.norm(gaps[alike], axis=1), kind="stable")]
+    line = alike[~((gaps[alike] != 0) & (gaps[alike[:1]] == 0)).any(axis=1)]
+    return line, gaps[line]
+
+
+def _clocks(data: Transitions) -> Floats:
+    """(d,) 1 for a column that counts up, -1 for one that counts down, and otherwise 0."""
+    going = np.flatnonzero(data.discount > 0)
+    probed = going[:: 1 + len(going) // 5000]
+    drift = np.sign(data.states[data.after[probed]] - data.states[data.here[probed]])
+    return np.trunc(np.nansum(drift, axis=0) / max(len(probed), 1) / CLOCK_STEPS)
