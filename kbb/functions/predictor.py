@@ -104,7 +104,9 @@ class Predictor:
         if steps is None:
             return self
         if not self.stages:
-            raise InputError("no_horizon", "`steps_left` needs a model with a horizon. Fit one with `options.horizon`.")
+            raise InputError(
+                "no_horizon", "This model keeps no values by `steps_left`. Fit one with that many steps as its horizon."
+            )
         value, chooser = self.stages.at(steps)
         policy = replace(self.policy, chooser=chooser) if chooser and isinstance(self.policy, Learned) else self.policy
         return replace(self, value=value, policy=policy)

@@ -8,8 +8,10 @@ still moves the values.
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 from kbb.core.results import Log
+from kbb.mdp.horizon import Induction, backward_induction
 from kbb.mdp.task import Answer, Solution, Task, V, relative_error
 from kbb.mdp.trail import Measure, Trail
 from kbb.options import ExactOptions
@@ -23,20 +25,22 @@ NEGLIGIBLE = 1e-6  # an error bound, as a share of the values, that deserves no 
 
 def exact(task: Task[V], options: ExactOptions, log: Log) -> tuple[Answer, Findings]:
     trail: Trail[V] = Trail(log, EXACT_SPACING, preview=task.policy_value)
-    if options.horizon:
-        following, truth = _backward_induction(task, options.horizon)
+    induction = backward_induction(task, options.horizon) if options.horizon else None
+    if induction:
+        following, truth = induction.following, induction.solution
         trail.add(truth.values, 0.0)
     else:
         truth = task.solve(options.tolerance, options.rounds, trail)
         following = truth.values
     reference = truth if truth.finished else task.solve(options.tolerance, DEFAULT.rounds)
     trail.publish(_measure(task, reference.values), last=True)
-    return _answer(task, following, reference, options, "solved" if truth.finished else "iteration_limit")
+    return _answer(task, following, reference, options, "solved" if truth.finished else "iteration_limit", induction)
 
 
 def value_iteration(task: Task[V], options: ExactOptions, log: Log) -> tuple[Answer, Findings]:
     horizon = options.horizon
-    truth = _backward_induction(task, horizon)[1] if horizon else task.solve(options.tolerance / 100, DEFAULT.rounds)
+    induction = backward_induction(task, horizon) if horizon else None
+    truth = induction.solution if induction else task.solve(options.tolerance / 100, DEFAULT.rounds)
     close_enough = options.tolerance - truth.error_bound
     trail: Trail[V] = Trail(log, VI_SPACING)
     measure, values, done = _measure(task, truth.values), task.first(horizon), False
@@ -52,16 +56,7 @@ def value_iteration(task: Task[V], options: ExactOptions, log: Log) -> tuple[Ans
         if done:
             break
     trail.publish(measure, last=True)
-    return _answer(task, following, truth, options, "converged" if done else "iteration_limit")
-
-
-def _backward_induction(task: Task[V], horizon: int) -> tuple[V, Solution[V]]:
-    """The values with one step less to go, and those with `horizon` steps."""
-    values, bound = task.first(horizon), 0.0
-    for _ in range(horizon):
-        following, values = values, task.backup(values)
-        bound += task.rounding(values)
-    return following, Solution(values, bound)
+    return _answer(task, following, truth, options, "converged" if done else "iteration_limit", induction)
 
 
 def _measure(task: Task[V], truth: V) -> Measure[V]:
@@ -70,7 +65,12 @@ def _measure(task: Task[V], truth: V) -> Measure[V]:
 
 
 def _answer(
-    task: Task[V], following: V, truth: Solution[V], options: ExactOptions, stop_reason: StopReason
+    task: Task[V],
+    following: V,
+    truth: Solution[V],
+    options: ExactOptions,
+    stop_reason: StopReason,
+    induction: Induction[V] | None,
 ) -> tuple[Answer, Findings]:
     result, values = task.result(following, settled=stop_reason != "iteration_limit")
     estimate, distance = task.policy_value(values), task.distance(values, truth.values)
@@ -81,6 +81,8 @@ def _answer(
         stop_reason=stop_reason,
         error_bound=bound if math.isfinite(bound) else None,
     )
+    if induction and stop_reason != "iteration_limit":
+        result, findings.reward_by_step = replace(result, stages=induction.stages(task)), induction.by_step(task)
     if stop_reason == "iteration_limit":
         findings.warn(
             Caveat(

@@ -45,6 +45,10 @@ class FiniteTask:
         size, stationary = len(self.mdp.states), self.mdp.stationary
         return np.arange(size, dtype=np.float32)[:, None], np.full(size, 1 / size) if stationary is None else stationary
 
+    @property
+    def cells(self) -> int:
+        return self.mdp.allowed.size
+
     @cached_property
     def _problem(self) -> Bellman:
         return self.mdp.bellman(self.gamma)
@@ -106,6 +110,18 @@ class FiniteTask:
         else:
             values = expected(q, self.policy.T)
         return Answer(StateValues.of(q, values), chooser), values
+
+    def by_step(self, values: list[Floats]) -> list[float]:
+        if self.policy is not None:
+            return np.diff(list(map(self.policy_value, values))).tolist()
+        # The best action depends on the steps left, so the start states are carried forward.
+        problem, here, rewards = self._problem, self.mdp.start, []
+        onward = problem.moves.T
+        for following in values[-2::-1]:
+            pairs = problem.q(following).argmax(axis=0) * problem.size + np.arange(problem.size)
+            rewards.append(float(here @ problem.reward.ravel()[pairs]))
+            here = self.gamma * (onward @ np.bincount(pairs, here, self.cells))
+        return rewards
 
     def sample(self, count: int, rng: np.random.Generator, chain: bool = False) -> Transitions:
         mdp, (states, weights) = self.mdp, self.probe

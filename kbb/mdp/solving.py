@@ -67,7 +67,9 @@ def solve(
     policy = Learned(answer.chooser, len(encoding.actions)) if answer.chooser else policy
     states, shown = task.probe[0], slice(None, None, 1 + len(task.probe[0]) // PROFILE_STATES)
     sample = states[shown], np.asarray(task.estimates(answer.value))[shown]
-    return Model.build(question, Predictor(encoding, answer.value, policy), findings, log.rows, sample)
+    return Model.build(
+        question, Predictor(encoding, answer.value, policy, stages=answer.stages), findings, log.rows, sample
+    )
 
 
 @contextmanager
@@ -79,8 +81,7 @@ def naming_endless(mdp: Mdp) -> Iterator[None]:
         raise InputError(
             "endless_reward",
             f"State {mdp.states[endless.state]!r} earns rewards for ever, so at gamma 1 it has no finite value. Use a "
-            "gamma below 1, set `horizon` in the options of `exact`, or mark the entries that end an episode as "
-            "terminal.",
+            "gamma below 1, set `horizon` in the options, or mark the entries that end an episode as terminal.",
         ) from None
 
 
@@ -92,14 +93,14 @@ def _prepare(mdp: Mdp, question: Question, policy_model: Model | None) -> tuple[
     question = question.model_copy(update={"policy": policy})
     if isinstance(question.options, SampledOptions):
         question.options = _sampling_options(mdp, question, question.options)
-    endless = question.gamma >= 1 - LEAK and not getattr(question.options, "horizon", None)
+    endless = question.gamma >= 1 - LEAK and not question.options.horizon
 
     if isinstance(mdp, QuadraticSystem):
         if endless:
             raise InputError(
                 "endless_reward",
                 "This system never ends, so at gamma 1 it has no finite value. Use a gamma below 1, or set `horizon` "
-                "in the options of `exact`.",
+                "in the options.",
             )
         return question, SystemTask(mdp, question.gamma, scaled=isinstance(question.options, SampledOptions))
 
@@ -141,6 +142,8 @@ def _check_textbook(mdp: Mdp, question: Question, options: Any) -> None:
         raise InputError(
             "bad_policy", "`textbook` evaluates a given policy. Set `policy` to `uniform`, `constant` or `table`."
         )
+    if options.horizon:
+        raise InputError("bad_options", "`textbook` has no finite horizon. Leave out `textbook` or `horizon`.")
     if not 1 <= options.rounds <= MOST_TEXTBOOK_ROUNDS:
         raise InputError("bad_options", f"With `textbook`, give `rounds` from 1 to {MOST_TEXTBOOK_ROUNDS}.")
     if (cells := options.samples * options.rounds) > MOST_TEXTBOOK_CELLS:

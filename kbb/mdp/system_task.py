@@ -45,6 +45,10 @@ class SystemTask:
     def probe(self) -> tuple[Floats, Floats]:
         return self._encode(self._states), np.full(PROBE_STATES, 1 / PROBE_STATES)
 
+    @property
+    def cells(self) -> int:
+        return self.system.cost.size
+
     def _encode(self, states: Floats) -> Floats:
         centres, scales = np.array([(feature.centre, feature.scale) for feature in self.encoding.features]).T
         return standardise(states, centres, scales)
@@ -80,6 +84,9 @@ class SystemTask:
     def result(self, following: QuadraticValue, settled: bool) -> tuple[Answer, QuadraticValue]:
         values = self.backup(following)
         return Answer(values, None), values
+
+    def by_step(self, values: list[QuadraticValue]) -> list[float]:
+        return np.diff(list(map(self.policy_value, values))).tolist()
 
     def sample(self, count: int, rng: np.random.Generator, chain: bool = False) -> Transitions:
         states, reward, after = self.system.draw(count, rng)

@@ -12,6 +12,7 @@ from kbb.core.results import Chooser, ValueFunction
 from kbb.core.transitions import Transitions
 from kbb.functions.encoding import Encoding
 from kbb.functions.policies import Rule
+from kbb.functions.stages import Stages
 from kbb.mdp.trail import Trail
 
 V = TypeVar("V")
@@ -30,6 +31,7 @@ class Answer:
 
     value: ValueFunction
     chooser: Chooser | None  # the policy, where the best one was searched for
+    stages: Stages | None = None  # with a horizon
 
 
 class Task(Protocol[V]):
@@ -45,6 +47,10 @@ class Task(Protocol[V]):
     @property
     def probe(self) -> tuple[Floats, Floats]:
         """The encoded states at which errors are measured, and their weights."""
+
+    @property
+    def cells(self) -> int:
+        """How many numbers its exact values hold."""
 
     def solve(self, tolerance: float, rounds: int, trail: Trail[V] | None = None) -> Solution[V]:
         """The values over an endless horizon, with the iterations on the way in `trail`."""
@@ -69,6 +75,9 @@ class Task(Protocol[V]):
 
         `settled` says that `following` are those of `solve`, to within its tolerance.
         """
+
+    def by_step(self, values: list[V]) -> list[float]:
+        """Each step's expected discounted reward, from the values with 0, 1, 2 and up to all of the steps left."""
 
     def sample(self, count: int, rng: np.random.Generator, chain: bool = False) -> Transitions:
         """Independent transitions. With `chain`, those of the policy alone, and without their actions."""

@@ -41,3 +41,12 @@ def test_nothing_is_left_on_the_server(remote, server):
     remote(f"predict {model} log.csv")
     remote(f"predict {model} log.csv --keep absent", 1)
     assert (server.call("GET", "/datasets"), server.call("GET", "/jobs")["data"][0]) == before
+
+
+def test_a_horizon_and_the_steps_left(either):
+    answer = json.loads(either(f"evaluate log.csv {ROLES} --policy uniform --horizon 2 --json").stdout)
+    Path("new.csv").write_text("place\nA\n")
+    line = f"predict {answer.get('id') or answer['path']} new.csv --json --include probabilities"
+    rows = [json.loads(either(line + more).stdout)[0] for more in ("", " --steps-left 1")]
+    assert answer["reward_by_step"] == pytest.approx([1, 1])
+    assert [(row["value"], row["probability_bold"]) for row in rows] == [(2, 0.5), (1, 0.5)]

@@ -128,3 +128,15 @@ def test_a_model_outlives_its_dataset(server):
     model = server.run(dataset=dataset, gamma=0.5)["model"]
     server.call("DELETE", f"/datasets/{dataset}")
     assert server.predict(model, [{"state": "A"}])["values"] == pytest.approx([0.5])
+
+
+def test_a_prediction_for_the_steps_left(server):
+    log = {"state": ["A", "A"], "action": ["wait", "cash"], "reward": [1, 3], "next_state": ["A", "A"]}
+    model = kbb.evaluate(log | {"terminal": [False, True]}, 1, policy="optimal", horizon=4)
+    served = server.upload("cash.kbb", model.to_bytes(), to="/models")["id"]
+    answer = server.predict(served, [{"state": "A"}], steps_left=1, include=["probabilities"])
+    assert (answer["values"], answer["actions"], answer["keeps_to_log"]) == ([3], ["cash"], [False])
+    assert answer["probabilities"] == [[1.0 * (action == "cash") for action in model.summary.actions]]
+    assert server.call("POST", f"/models/{served}/predict?steps_left=2", json={"states": [{"state": "A"}]})[
+        "values"
+    ] == [4]

@@ -95,7 +95,7 @@ class TabularEstimator:
                 "endless_reward",
                 f"State {self.names.describe(mdp.states.rows[endless.state])} earns rewards for ever, so at gamma 1 it "
                 "has no finite value. Use a gamma below 1 or a horizon, or mark the rows where episodes end as "
-"terminal.",
+                "terminal.",
             ) from None
 
     def _evaluation(self, mdp: EmpiricalMdp, outlook: Outlook, log: Log) -> Evaluation:

@@ -100,7 +100,7 @@ class Gaps:
         per_row = self.pairs.sum(axis=0) / contested.sum(axis=0).clip(min=1e-9) * contested.any(axis=0)
         scatter = (mdp.mass * mdp.scatter(np.zeros(mdp.shape[0]))).sum() / mdp.mass.sum()
         chance = scatter * per_row**2 @ contested.sum(axis=0)
-        return float(np.sqrt(max((per_row @ extra.sum(axis=0)) ** 2 - chance, 0)))
+        return max(abs(float(per_row @ extra.sum(axis=0))) - float(np.sqrt(chance)), 0.0)
 
     def _name_pairs(self, names: Encoding) -> str:
         def name(pair: int) -> str:
