@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import re
+from typing import Any
+
 from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
+from starlette.datastructures import Headers
 
 from service.keys.keyring import Caller, Keyring, make_cookie
 from service.problems import Problem
@@ -65,8 +69,16 @@ async def _by_token(keyring: Keyring, token: str) -> Caller:
 
 def _check_origin(request: Request) -> None:
     """SameSite does not tell ports or subdomains apart, so a write by cookie must also come from this origin."""
-    if request.headers.get("origin", "").partition("://")[2] != request.headers.get("host"):
+    if not _is_same_origin(request.headers):
         raise Problem(403, "cross_origin", "A write with the sign-in cookie must come from this server's own pages.")
+
+
+def _is_same_origin(headers: Headers) -> bool:
+    """Over HTTPS and on loopback, the browser says so itself, whatever a proxy does to `Host`."""
+    if site := headers.get("sec-fetch-site"):
+        return site == "same-origin"
+    origin = headers.get("origin", "").partition("://")[2]
+    return bool(origin) and headers.get("host") in (origin, re.sub(r":\d+$", "", origin))  # a proxy may drop the port
 
 
 def _unauthorized(detail: str) -> Problem:
@@ -82,5 +94,14 @@ async def sign_in(request: Request, response: Response, credential: str) -> None
         return
     caller = caller or await _by_token(keyring, credential.strip())
     cookie = make_cookie(keyring.first_token, COOKIE_SECONDS, caller.key_id)
-    secure = request.url.scheme == "https"
-    response.set_cookie(COOKIE, cookie, COOKIE_SECONDS, httponly=True, samesite="strict", secure=secure)
+    response.set_cookie(COOKIE, cookie, COOKIE_SECONDS, **_cookie_attributes(request))
+
+
+def sign_out(request: Request, response: Response) -> None:
+    request.app.state.keyring.sign_out(request.cookies.get(COOKIE, ""), COOKIE_SECONDS)
+    response.delete_cookie(COOKIE, **_cookie_attributes(request))
+
+
+def _cookie_attributes(request: Request) -> dict[str, Any]:
+    secure = request.url.scheme == "https" or request.headers.get("origin", "").startswith("https://")
+    return {"path": request.scope.get("root_path") or "/", "secure": secure, "httponly": True, "samesite": "strict"}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import secrets
-import sqlite3
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -22,6 +21,7 @@ from sqlalchemy import (
     DateTime,
     Dialect,
     Engine,
+    ExceptionContext,
     MetaData,
     String,
     TypeDecorator,
@@ -32,14 +32,16 @@ from sqlalchemy import (
     select,
     update,
 )
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy.exc import ArgumentError, OperationalError
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, sessionmaker
 
 from kbb.errors import InputError
+from service import sqlite
 from service.problems import Problem
 from service.settings import Settings
 
 MIGRATION_LOCK = 0x6B6262  # any number, as long as all processes agree
+POSTGRES_READ_ONLY, POSTGRES_IDLE_TOO_LONG = "25006", "25P03"
 
 
 class UtcTime(TypeDecorator[datetime]):
@@ -126,7 +128,8 @@ class Database:
     def __init__(self, settings: Settings) -> None:
         self.url = _url(settings)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
-        self.engine = _sqlite_engine(self.url) if self.is_sqlite else _postgres_engine(self.url)
+        self.engine = sqlite.engine(self.url) if self.is_sqlite else _postgres_engine(self.url)
+        self.file = Path(str(self.url.database)) if self.is_sqlite else None
         # `with database.session() as session:` commits as the block ends, or rolls back on an error.
         self.session = sessionmaker(self.engine, expire_on_commit=False).begin
 
@@ -134,13 +137,21 @@ class Database:
         with self.engine.connect() as connection:
             connection.execute(select(1))
 
+    def shrink(self) -> None:
+        """Give the space of deleted rows back. PostgreSQL sees to that by itself."""
+        if self.file:
+            sqlite.shrink(self.file)
+
     def migrate(self) -> None:
         """Bring the tables up to date, all or nothing. Processes that start together take turns."""
-        if self.is_sqlite:
-            with FileLock(f"{self.url.database}.lock"), self.engine.begin() as connection:
-                connection.exec_driver_sql("PRAGMA journal_mode = WAL")  # stays set in the file
-                connection.exec_driver_sql("BEGIN IMMEDIATE")  # the driver would commit each CREATE on its own
-                _upgrade(connection)
+        if self.file:
+            with FileLock(f"{self.file}.lock"):
+                sqlite.check_usable(self.file)
+                with self.engine.begin() as connection:
+                    connection.exec_driver_sql("PRAGMA journal_mode = WAL")  # stays set in the file
+                    connection.exec_driver_sql("BEGIN IMMEDIATE")  # the driver would commit each CREATE on its own
+                    _upgrade(connection)
+                sqlite.adapt(self.file)
         else:
             with self.engine.begin() as connection:
                 connection.execute(select(func.pg_advisory_xact_lock(MIGRATION_LOCK)))
@@ -159,15 +170,14 @@ def _url(settings: Settings) -> URL:
     raise InputError("bad_setting", "KBB_DATABASE_URL must be postgresql://user:password@host/name or sqlite:///path.")
 
 
-def _sqlite_engine(url: URL) -> Engine:
-    engine = create_engine(url, connect_args={"timeout": 30}, max_overflow=-1, hide_parameters=True)
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: sqlite3.Connection, _: object) -> None:
-        connection.execute("PRAGMA foreign_keys = ON")
-        connection.execute("PRAGMA synchronous = FULL")  # what was acknowledged survives a power cut
-
-    return engine
+@event.listens_for(Engine, "handle_error")  # on every engine, so also on the queue's own
+def _treat_as_outage(context: ExceptionContext) -> Exception | None:
+    """These pass as an outage does. A new connection is needed, since the old one may lead to a demoted server."""
+    error = context.original_exception
+    if getattr(error, "sqlstate", None) not in (POSTGRES_READ_ONLY, POSTGRES_IDLE_TOO_LONG):
+        return None
+    context.is_disconnect = True
+    return OperationalError(context.statement, None, error, connection_invalidated=True)
 
 
 def _postgres_engine(url: URL) -> Engine:

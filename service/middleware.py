@@ -10,7 +10,7 @@ from urllib.parse import unquote_to_bytes
 from fastapi import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from service import auth, logs
+from service import auth, logs, proxy
 from service.operate.metrics import REQUEST_SECONDS
 from service.problems import Problem, as_problem
 from service.processes import offload
@@ -32,6 +32,7 @@ class Gate:
         started, status, request_id = time.perf_counter(), 0, os.urandom(8).hex()
         logs.request_id.set(request_id)
         offload.client.set(receive)
+        prefix = proxy.mount(scope)
         headers = [(b"x-request-id", request_id.encode()), (b"x-content-type-options", b"nosniff")]
 
         async def send_with_id(message: Message) -> None:
@@ -39,6 +40,8 @@ class Gate:
             if message["type"] == "http.response.start":
                 status = message["status"]
                 message["headers"] = [*message.get("headers", ()), *headers]
+                if prefix:
+                    message["headers"] = proxy.relocate(message["headers"], prefix)
             await send(message)
 
         try:
@@ -53,7 +56,7 @@ class Gate:
 
 
 async def _admit(scope: Scope) -> None:
-    if needed := auth.required_scope(scope["method"], scope["path"].removeprefix(scope.get("root_path", ""))):
+    if needed := auth.required_scope(scope["method"], proxy.route_path(scope)):
         scope["key_id"] = (await auth.authorize(Request(scope), needed)).key_id
     if "\0" in scope["path"] or b"\0" in unquote_to_bytes(scope["query_string"]):  # PostgreSQL cannot look for it
         raise Problem(422, "invalid_request", "The URL holds the character NUL (%00). Remove it.")
@@ -64,5 +67,5 @@ def _record(scope: Scope, status: int, seconds: float) -> None:
     route = getattr(scope.get("route"), "name", "none")
     REQUEST_SECONDS.labels(route, status).observe(seconds)
     fields = {"method": scope["method"], "path": scope["path"], "status": status, "key_id": scope.get("key_id")}
-    level = logging.DEBUG if scope["path"] in PROBES else logging.INFO
+    level = logging.DEBUG if proxy.route_path(scope) in PROBES else logging.INFO
     log.log(level, "request", extra={"fields": fields | {"seconds": round(seconds, 6)}})

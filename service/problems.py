@@ -97,12 +97,12 @@ def _fault(error: Exception) -> Problem:
 
 
 def is_disk_full(error: Exception) -> bool:
-    if isinstance(error, sql.DBAPIError):
-        return (
-            getattr(error.orig, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
-            or getattr(error.orig, "sqlstate", None) == POSTGRES_DISK_FULL
-        )
-    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    cause = error.orig if isinstance(error, sql.DBAPIError) else error
+    return (
+        getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
+        or getattr(cause, "sqlstate", None) == POSTGRES_DISK_FULL
+        or getattr(cause, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    )
 
 
 def invalid(error: ValidationError) -> InputError:

@@ -46,3 +46,4 @@ def delete(context: Context, table: type[Resource], id: str) -> None:
             files.release(session, row.file_key)
     if isinstance(row, FileResource):
         files.remove(context, row.file_key)
+    context.database.shrink()

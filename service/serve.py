@@ -79,6 +79,7 @@ class _Server(uvicorn.Server):
             app,
             http=connections.Connection,
             ws="none",
+            forwarded_allow_ips="*",  # only the scheme is used, and a sender can mislead nobody else with it
             log_config=None,
             access_log=False,
             timeout_keep_alive=app.state.settings.max_stall_seconds,

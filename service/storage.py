@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import os
-import secrets
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 import pyarrow as pa
-from filelock import FileLock, Timeout
 from pyarrow import fs
 
 from kbb.errors import InputError
-from service.problems import FileGone
+from service import scratch
+from service.problems import FileGone, is_disk_full
 from service.settings import MB, Settings
 
 
@@ -29,7 +25,8 @@ class Storage:
     def put(self, source: Path, key: str) -> None:
         """Store a finished scratch file, which may be moved. On return it would survive a power cut."""
         if self.is_local:
-            return _move_durably(source, Path(self.path(key)))
+            scratch.make_folder_durably(Path(self.path(key)).parent)
+            return scratch.move_durably(source, Path(self.path(key)))
         with source.open("rb") as file, self.files.open_output_stream(self.path(key)) as stored:
             while piece := file.read(40 * MB):
                 stored.write(piece)
@@ -46,8 +43,13 @@ class Storage:
             return file.read()
 
     def delete(self, key: str) -> None:
+        """Delete a file, or what an interrupted `put` left of it."""
         with suppress(FileNotFoundError):
             self.files.delete_file(self.path(key))
+        if isinstance(self.files, fs.S3FileSystem):
+            from service.multipart import abort_uploads  # whose S3 client is large, and seldom needed
+
+            abort_uploads(self.files, self.path(key))
 
     def path(self, key: str) -> str:
         return f"{self.root}/{key}"
@@ -57,20 +59,26 @@ class Storage:
         if self.files.get_file_info(self.root).type != fs.FileType.Directory:
             self.files.create_dir(self.root)
 
-    @contextmanager
-    def scratch(self) -> Iterator[Path]:
-        """A local folder that is removed afterwards. Its lock tells `sweep` that the owner is alive."""
+    def is_outage(self, error: Exception) -> bool:
+        """Whether an error from work on stored files is one that waiting can cure."""
+        if not isinstance(error, OSError) or is_disk_full(error):
+            return False
+        if "AWS Error" in str(error):  # how Arrow begins to quote S3's client; a damaged file is an OSError too
+            return True
+        try:
+            self.check()
+        except OSError:
+            return True
+        return False
+
+    def scratch(self) -> AbstractContextManager[Path]:
+        """A local folder that is removed afterwards."""
         self.scratch_root.mkdir(parents=True, exist_ok=True)
-        folder = self.scratch_root / secrets.token_hex(8)
-        with _owning(folder):
-            folder.mkdir()
-            yield folder
+        return scratch.folder_in(self.scratch_root)
 
     def sweep(self) -> None:
         """Remove the scratch folders of processes that were killed."""
-        for folder in self.scratch_root.glob("*/"):
-            with suppress(Timeout), _owning(folder):
-                pass
+        scratch.sweep(self.scratch_root)
 
 
 def _file_system(location: str) -> tuple[fs.FileSystem, str]:
@@ -79,25 +87,3 @@ def _file_system(location: str) -> tuple[fs.FileSystem, str]:
     except pa.ArrowInvalid:  # its message quotes the URL, which may hold a secret
         raise InputError("bad_setting", "KBB_STORAGE_URL must be a folder or s3://bucket/prefix.") from None
     return files, root.rstrip("/")
-
-
-@contextmanager
-def _owning(folder: Path) -> Iterator[None]:
-    lock = folder.with_suffix(".lock")
-    with FileLock(lock, timeout=0, thread_local=False):
-        try:
-            yield
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
-            lock.unlink(missing_ok=True)
-
-
-def _move_durably(source: Path, destination: Path) -> None:
-    destination.parent.mkdir(parents=True, exist_ok=True)
-    shutil.move(source, destination)
-    for path in (destination, destination.parent, destination.parent.parent):
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

@@ -1,5 +1,6 @@
 """What the user can fix is reported as one line, never as a traceback."""
 
+import sqlite3
 from collections.abc import Mapping
 from typing import Any
 
@@ -36,6 +37,8 @@ def _explain(error: Exception) -> str:
             return "; ".join(map(_explain_field, error.errors()))
         case OperationalError():
             return f"The database does not answer: {error.orig}"
+        case sqlite3.Error():
+            return f"The database cannot be read or copied: {error}"
         case OSError():
             return f"{error.filename}: {error.strerror}" if error.filename else str(error)
     raise error

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import signal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -95,6 +96,7 @@ def backup(archive: Path, **flags: Any) -> None:
     """Copy a service's data into the file ARCHIVE. The service may be running."""
     from service import backup as backups
 
+    _clean_up_when_stopped()
     backups.backup(existing_service(**flags), archive)
     click.echo(f"Backed up to {archive}")
 
@@ -107,8 +109,16 @@ def restore(archive: Path, **flags: Any) -> None:
     from service import backup as backups
 
     settings = load_settings(**flags)
+    _clean_up_when_stopped()
     backups.restore(settings, archive)
     click.echo(f"Restored to {settings.data_dir}")
+
+
+def _clean_up_when_stopped() -> None:
+    """By default only Ctrl-C lets a command remove its unfinished files."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:  # and not ignored, as under nohup
+            signal.signal(number, signal.default_int_handler)
 
 
 @click.command()

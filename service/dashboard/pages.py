@@ -13,7 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from pydantic import ValidationError
 from starlette.datastructures import QueryParams
 
-from service import auth
+from service import auth, proxy
 from service.bodies import read_small_body
 from service.dashboard import words
 from service.problems import as_problem, invalid
@@ -50,6 +50,9 @@ class PageRoute(APIRoute):
                 response = await handle(request)
             except Exception as error:
                 response = _error_page(request, invalid(error) if isinstance(error, ValidationError) else error)
+            if (prefix := request.scope.get("root_path")) and isinstance(response, HTMLResponse):
+                response.body = proxy.relink(bytes(response.body), prefix.encode())
+                response.headers["Content-Length"] = str(len(response.body))
             response.headers.update(HEADERS)
             return response
 
@@ -68,7 +71,7 @@ def _error_page(request: Request, error: Exception) -> Response:
 
 async def _authorize(request: Request) -> None:
     """A page needs the scope that its twin under /v1 does."""
-    scope = auth.required_scope(request.method, f"/v1{request.url.path}")
+    scope = auth.required_scope(request.method, f"/v1{proxy.route_path(request.scope)}")
     assert scope
     await auth.authorize(request, scope)
 

@@ -38,7 +38,7 @@ async def _sign_in(request: Request, credential: str, refusal: str) -> Response:
 
 
 @router.post("/sign-out")
-def sign_out() -> Response:
+def sign_out(request: Request) -> Response:
     response = go_to("/sign-in")
-    response.delete_cookie(auth.COOKIE)
+    auth.sign_out(request, response)
     return response

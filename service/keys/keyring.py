@@ -7,14 +7,16 @@ import hmac
 import secrets
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import timedelta
 
 from anyio import CapacityLimiter, to_thread
-from sqlalchemy import select
+from sqlalchemy import delete, select
 from sqlalchemy.exc import IntegrityError
 
-from service.database import Database
-from service.keys.tables import KeyRow, UsedTicket
+from service.database import Database, now
+from service.keys.tables import KeyRow, SignOut, UsedTicket
 from service.settings import TOKEN_PREFIX
 
 TICKET_PREFIX = "link_"
@@ -41,8 +43,8 @@ def make_ticket(first_token: str, seconds: int) -> str:
 
 
 def make_cookie(first_token: str, seconds: int, key_id: str = OWNER.key_id) -> str:
-    """A stand-in for a key, so that a browser need not keep the token."""
-    return _sign(first_token, key_id, seconds)
+    """A stand-in for a key, so that a browser need not keep the token. No two are alike, so each can be ended alone."""
+    return _sign(first_token, f"{key_id}~{secrets.token_hex(8)}", seconds)
 
 
 def _sign(first_token: str, subject: str, seconds: int) -> str:
@@ -70,12 +72,14 @@ class Keyring:
         self._refreshing = threading.Lock()
         self._strangers = CapacityLimiter(1)
         self._callers = {digest(first_token): OWNER}
+        self._signed_out: set[str] = set()
 
     def refresh(self) -> None:
         """Reload the keys. The lock keeps an older reading from undoing a newer one."""
         with self._refreshing, self._database.session() as session:
             named = {key.digest: Caller(key.id, frozenset(key.scopes)) for key in session.scalars(select(KeyRow))}
             self._callers = named | {digest(self.first_token): OWNER}
+            self._signed_out = set(session.scalars(select(SignOut.digest)))
 
     def by_token(self, token: str) -> Caller | None:
         return self._callers.get(digest(token))
@@ -88,9 +92,19 @@ class Keyring:
 
     def by_cookie(self, cookie: str) -> Caller | None:
         """No cookie manages keys, so a sign-in cannot be turned into lasting access."""
-        key_id = _subject(self.first_token, cookie)
+        if digest(cookie) in self._signed_out:
+            return None
+        key_id = _subject(self.first_token, cookie).partition("~")[0]
         found = (Caller(key_id, key.scopes - {"keys"}) for key in self._callers.values() if key.key_id == key_id)
         return next(found, None)
+
+    def sign_out(self, cookie: str, lifetime: int) -> None:
+        """End a cookie and every copy of it, for all API processes and across restarts."""
+        if self.by_cookie(cookie):
+            with suppress(IntegrityError), self._database.session() as session:
+                session.execute(delete(SignOut).where(SignOut.expires_at < now()))
+                session.add(SignOut(digest=digest(cookie), expires_at=now() + timedelta(seconds=lifetime)))
+            self.refresh()
 
     def redeem(self, ticket: str) -> Caller | None:
         """Use a ticket up, for all API processes and across restarts."""

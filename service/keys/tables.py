@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+from datetime import datetime
+
 from sqlalchemy import JSON, String
 from sqlalchemy.orm import Mapped, mapped_column
 
@@ -21,3 +23,12 @@ class UsedTicket(Base):
     __tablename__ = "used_tickets"
 
     id: Mapped[str] = mapped_column(String(40), primary_key=True)
+
+
+class SignOut(Base):
+    """A cookie that works no more. It is kept until it would have expired anyway."""
+
+    __tablename__ = "sign_outs"
+
+    digest: Mapped[str] = mapped_column(String(64), primary_key=True)
+    expires_at: Mapped[datetime]

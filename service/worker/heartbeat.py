@@ -1,15 +1,16 @@
-"""How workers show that they are alive, and put back the jobs of those that are not."""
+"""How workers show that they are alive, and put back every job that no live worker runs or will take."""
 
 from __future__ import annotations
 
 import logging
 import time
+from collections.abc import Container
 from datetime import datetime
 from pathlib import Path
 
 from dbos import DBOS
 from filelock import FileLock, Timeout
-from sqlalchemy import delete, select
+from sqlalchemy import delete, or_, select
 
 from service.context import Context
 from service.database import now
@@ -28,8 +29,10 @@ class Heartbeat:
     holds a file lock, by which one with the same data folder, such as its successor, knows of its death at once.
     """
 
-    def __init__(self, context: Context, worker: str) -> None:
-        self.context, self.worker = context, worker
+    def __init__(self, context: Context, worker: str, running: Container[tuple[str, int]]) -> None:
+        """`running` holds each (job, attempt) from before this worker claims it until it has settled it."""
+        self.context, self.worker, self._running = context, worker, running
+        self._stranded: set[tuple[str, int]] = set()
         self.timeout = context.settings.worker_lost_seconds
         self.interval = self.timeout / BEATS_PER_TIMEOUT
         self._lock = FileLock(self._lock_file(worker))
@@ -47,6 +50,7 @@ class Heartbeat:
             self._forget(worker)
         self._requeue_running()
         self._requeue_unclaimed()
+        self._requeue_stranded()
 
     def leave(self) -> None:
         self._forget(self.worker)
@@ -78,19 +82,28 @@ class Heartbeat:
         self._lock_file(worker).unlink(missing_ok=True)
 
     def _requeue_running(self) -> None:
-        orphaned = select(JobRow).where(JobRow.status == "running", JobRow.worker.not_in(select(WorkerRow.id)))
+        """Those of workers that are gone, and those that this one has dropped through an unforeseen error."""
+        gone_or_mine = or_(JobRow.worker.not_in(select(WorkerRow.id)), JobRow.worker == self.worker)
         with self.context.database.session() as session:
-            rows = session.scalars(orphaned).all()
+            rows = session.scalars(select(JobRow).where(JobRow.status == "running", gone_or_mine)).all()
         for row in rows:
-            Attempt(self.context, row.id, row.attempt, str(row.worker)).give_up(Backlog(), "loss")
+            if (row.id, row.attempt) not in self._running:
+                Attempt(self.context, row.id, row.attempt, str(row.worker)).give_up(Backlog(), "loss")
 
     def _requeue_unclaimed(self) -> None:
         """A worker may die between taking an attempt from the queue and marking its job as running."""
-        taken = DBOS.list_workflows(status="PENDING", load_input=False, load_output=False)
         with self.context.database.session() as session:
-            alive = set(session.scalars(select(WorkerRow.id)))
-        if gone := {workflow.executor_id for workflow in taken if workflow.executor_id} - alive:
+            gone = self.context.queue.takers(session) - set(session.scalars(select(WorkerRow.id)))
+        if gone:
             DBOS.recover_workflows(list(gone))
+
+    def _requeue_stranded(self) -> None:
+        """An error may end an entry before its job has started. At worst this delivers a job twice."""
+        stranded = self.context.queue.without_entry()
+        for job, attempt in stranded & self._stranded:
+            log.warning("job queued again, as its place in the queue was lost", extra={"fields": {"job_id": job}})
+            self.context.queue.add_again(job, attempt)
+        self._stranded = stranded - self._stranded
 
     def _lock_file(self, worker: str) -> Path:
         return self.context.settings.data_dir / "workers" / f"{worker}.lock"

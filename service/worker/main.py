@@ -33,7 +33,7 @@ def work(settings: Settings, supervisor: Connection | None) -> None:
     context.storage.sweep()
     try_out()
     runner = Runner(context, f"{socket.gethostname()[:64]}-{secrets.token_hex(4)}")
-    heartbeat = Heartbeat(context, runner.worker)
+    heartbeat = Heartbeat(context, runner.worker, runner.running)
     heartbeat.beat()
     _launch(runner)
     with context.changes.listening(lambda: DBOS.wake_queue(queue.NAME)):
@@ -74,8 +74,7 @@ def _keep_house(heartbeat: Heartbeat) -> None:
     try:
         heartbeat.beat()
         heartbeat.recover()
-        done = DBOS.list_workflows(status="SUCCESS", limit=500, load_input=False, load_output=False)
-        DBOS.delete_workflows([workflow.workflow_id for workflow in done])  # the jobs' rows are the record
+        heartbeat.context.queue.drop_spent()
     except Exception as error:
         log.warning("the heartbeat failed: %s", error)
 

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 from kbb.errors import InputError
@@ -16,7 +17,7 @@ from service.context import Context
 from service.jobs import store, tasks
 from service.jobs.schemas import JobError, JobRequest
 from service.jobs.tables import JobRow
-from service.problems import DATABASE_AWAY, is_disk_full
+from service.problems import DATABASE_AWAY, FileGone, is_disk_full
 from service.processes.child import Child, Died, Raised, Returned, Task
 from service.worker.attempt import Attempt, Backlog
 
@@ -25,6 +26,7 @@ T = TypeVar("T")
 WATCH_SECONDS = 0.05  # between looks at a job's memory
 RECORD_SECONDS = 0.2  # between writes of its progress, each of which also learns of a cancellation
 RETRY_SECONDS = 0.5  # between tries at a database that is away or full
+STORAGE_RETRY_SECONDS = 1.0
 
 log = logging.getLogger(__name__)
 
@@ -43,14 +45,24 @@ class Runner:
     def __init__(self, context: Context, worker: str) -> None:
         self.context, self.worker = context, worker
         self.stopping = threading.Event()
+        self.running: list[tuple[str, int]] = []  # each (job, attempt)
         self._computing: set[Run] = set()
 
     def run(self, job: str, number: int) -> None:
         logs.job_id.set(job)
         attempt = Attempt(self.context, job, number, self.worker)
-        if row := _persist(attempt.claim):
-            log.info("job started", extra={"fields": {"attempt": number, "worker": self.worker}})
-            Run(self, attempt).settle(row)
+        self.running.append((job, number))
+        try:
+            if self.running.count((job, number)) > 1:  # it was delivered twice
+                return
+            if row := _persist(attempt.claim):
+                log.info("job started", extra={"fields": {"attempt": number, "worker": self.worker}})
+                Run(self, attempt).settle(row)
+            else:
+                with suppress(*DATABASE_AWAY):
+                    self.context.queue.drop_spent()  # where one job was cancelled, thousands may have been
+        finally:
+            self.running.remove((job, number))
 
     @contextmanager
     def sharing_cores(self, run: Run) -> Iterator[None]:
@@ -69,6 +81,7 @@ class Run:
     def __init__(self, runner: Runner, attempt: Attempt) -> None:
         self.runner, self.attempt, self.backlog = runner, attempt, Backlog()
         self.context, self.settings = runner.context, runner.context.settings
+        self._waited = False  # for the storage
 
     def settle(self, row: JobRow) -> None:
         """Bad input and a passed limit would only happen again. Anything else is worth another try."""
@@ -85,8 +98,7 @@ class Run:
                 log.info("job failed", extra={"fields": {"code": failure.code}})
             else:
                 log.exception("job crashed")
-                cause = str(error) if isinstance(error, Died) else f"it raised {type(error).__name__}"
-                _persist(self.attempt.give_up, self.backlog, "crash", cause)
+                _persist(self.attempt.give_up, self.backlog, "crash", _cause(error))
 
     def _execute(self, row: JobRow) -> None:
         request = _persist(store.get_request, self.context, row.id)
@@ -94,13 +106,32 @@ class Run:
             raise Unwanted
         inputs = _persist(tasks.Inputs.of, self.context, request)
         if isinstance(request, JobRequest):
-            return self._publish(self._compute(partial(tasks.fit, inputs, request)))
+            return self._publish(self._with_storage(self._compute, partial(tasks.fit, inputs, request)))
         with self.context.storage.scratch() as folder:
-            self._compute(partial(tasks.score, inputs, request, folder / "result"))
+            self._with_storage(self._compute, partial(tasks.score, inputs, request, folder / "result"))
             _persist(files.expect, self.context, row.file_key)
             with files.removed_on_error(self.context, row.file_key):
-                self.context.storage.put(folder / "result", row.file_key)
+                self._with_storage(self._store, folder / "result", row.file_key)
                 self._publish(None)
+
+    def _store(self, file: Path, key: str) -> None:
+        if self._waited:
+            self.context.storage.delete(key)  # what an earlier try left
+        self.context.storage.put(file, key)
+
+    def _with_storage(self, function: Callable[..., T], *arguments: Any) -> T:
+        """Call until the storage serves it. Meanwhile the job can be cancelled, and the worker stopped."""
+        while True:
+            try:
+                return function(*arguments)
+            except Exception as error:
+                if not self.context.storage.is_outage(error):
+                    raise
+                log.warning("waiting for the storage: %s", error)
+            self._waited = True
+            if self.runner.stopping.wait(STORAGE_RETRY_SECONDS):
+                raise ShuttingDown
+            self._record()
 
     def _publish(self, fitted: tasks.Fitted | None) -> None:
         if not _persist(self.attempt.succeed, self.backlog, fitted):
@@ -153,6 +184,12 @@ def _failure(error: Exception) -> JobError | None:
     if is_disk_full(error):
         return JobError(code="disk_full", detail="The disk is full. Free space and submit the job again.")
     return None
+
+
+def _cause(crash: Exception) -> str:
+    if isinstance(crash, FileGone):
+        return f"the storage lacked {crash}, so check the worker's KBB_STORAGE_URL"
+    return str(crash) if isinstance(crash, Died) else f"it raised {type(crash).__name__}"
 
 
 def _persist(function: Callable[..., T], *arguments: Any) -> T:

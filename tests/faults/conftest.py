@@ -16,7 +16,7 @@ def start_worker(tmp_path):
             "database_url": server.settings.get("database_url") or f"sqlite:///{server.data_dir / 'kbb.sqlite'}",
             "storage_url": server.settings.get("storage_url") or server.data_dir / "files",
         }
-        workers.append(Worker(server, data_dir=tmp_path / f"worker-{next(numbers)}", **shared, **settings))
+        workers.append(Worker(server, data_dir=tmp_path / f"worker-{next(numbers)}", **shared | settings))
         return workers[-1]
 
     yield start

@@ -148,6 +148,12 @@ def test_api_processes_follow_each_other(start_server, chain_artifact):
         one.call("POST", f"/jobs/{job}/cancel")
         other.call("DELETE", f"/{path}/{id}")
 
+    cookie, twin = ({"Cookie": f"{COOKIE}={make_cookie(one.token, 60)}"} for _ in range(2))
+    one.client(None).post("/sign-out", headers=cookie)
+    problem(one.client(None).get("/v1/models", headers=cookie), 401)
+    eventually(lambda: other.client(None).get("/v1/models", headers=cookie).status_code == 401)
+    assert other.client(None).get("/v1/models", headers=twin).status_code == 200
+
     one.call("DELETE", f"/models/{model}")
     eventually(lambda: predict().status_code == 404)
     one.call("DELETE", f"/keys/{key['id']}")
