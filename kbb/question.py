@@ -17,7 +17,7 @@ Layout = Literal["log", "pairs", "events", "spells", "wide", "paths"]
 
 
 def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
+    return [value] if isinstance(value, str | int | float) else value
 
 
 def _keys_as_text(value: Any) -> Any:
@@ -25,6 +25,7 @@ def _keys_as_text(value: Any) -> Any:
 
 
 Names = Annotated[list[str], BeforeValidator(_as_list)]
+Labels = Annotated[list[Label], BeforeValidator(_as_list)]
 ColumnByAction = Annotated[dict[str, str], BeforeValidator(_keys_as_text)]
 Distribution = Annotated[dict[str, Annotated[float, Field(ge=0, le=1)]], BeforeValidator(_keys_as_text)]
 
@@ -50,17 +51,25 @@ class Columns(Strict):
         "`state` of whole numbers that recur does too.",
     )
     next_state: Names | None = Field(None, description="For pairs: the next state, in the order of `state`.")
-    reward: str | None = Field(None, description="What the step earned.")
+    reward: str | float | None = Field(None, description="What the step earned: a column, or one number for all.")
     action: str | list[str] | None = Field(None, description="The logged action. Several columns are a vector.")
     terminal: str | None = Field(None, description="True where the episode ended, so that nothing more is earned.")
+    terminal_values: Labels | None = Field(
+        None, description="The values of `terminal` that mark an ending, if not true: such as `cancelled`, or false."
+    )
     truncated: str | None = Field(None, description="True where the record stops although the episode went on.")
     episode: str | None = Field(None, description="Whose rows these are: a customer, patient or run.")
     time: str | None = Field(None, description="Orders the rows of an episode. Without it, file order does.")
+    order: Literal["ascending", "descending"] | None = Field(
+        None, description="`descending` if `time` counts down or, without a `time`, if the newest rows come first."
+    )
     weight: str | None = Field(None, description="How much each row counts.")
     count: str | None = Field(
         None, description="How many identical, independent rows this one stands for. It narrows the interval."
     )
-    duration: str | None = Field(None, description="The step is discounted by gamma to this power.")
+    duration: str | None = Field(
+        None, description="The step is discounted by gamma to this power. Name a log's time column to use its gaps."
+    )
     propensity: str | None = Field(None, description="The probability with which the logged action was chosen.")
     allowed: ColumnByAction | None = Field(
         None, description="By action, a column that is true where it may be taken. Other actions always may."
@@ -68,21 +77,37 @@ class Columns(Strict):
     continuous_action: bool | None = Field(
         None, description="Whether actions are quantities, not labels. By default, vectors and many-valued numbers are."
     )
-    reward_on: Literal["leaving", "arrival"] = Field(
-        "leaving", description="In a log, `arrival` means that a row's reward was earned by the step that led to it."
+    reward_on: Literal["leaving", "arrival"] | None = Field(
+        None,
+        description="In a log, `arrival` means that a row's reward was earned by the step that led to it. The default "
+        "is `leaving`, unless rows that only show an ending have rewards and first rows have none.",
     )
     terminal_row: Literal["last_step", "own_row"] | None = Field(
         None,
         description="In a log, whether a terminal row is the episode's last step, or only shows the state in which "
         "it ended. The default is `last_step`, and `own_row` with rewards on arrival.",
     )
-    terminal_states: list[Label] | None = Field(
+    terminal_states: Labels | None = Field(
         None,
-        description="With one state column: the states in which an episode is over. Their value is 0. Without a "
-        "`terminal` column, the default is those with a name such as END that no step leaves.",
+        description="The values of a state column at which an episode is over. Their value is 0. Without a "
+        "`terminal` column, the default is those that episodes reach and never leave.",
     )
+    stops: Literal["cut_offs", "endings", "early_endings", "final_status"] | None = Field(
+        None,
+        description="What the last rows of episodes are, where no flag on them says: all `cut_offs`, all `endings`, "
+        "endings unless the log stops there too (`early_endings`), or as `terminal` says of the whole episode "
+        "(`final_status`).",
+    )
+    after_end: Literal["new_episode", "reset", "padding"] | None = Field(
+        None,
+        description="What follows an ending in the file: a `new_episode`, the one dummy step of a `reset`, or "
+        "`padding` that stays at the ending.",
+    )
+    confirmed: Names | None = Field(None, description="Columns that are right as they are, whatever a check suspects.")
     length: str | None = Field(None, description="For spells: the steps that the episode has lasted.")
-    period: str | None = Field(None, description="For events: the length of a step, such as `1d`, `7d` or `1mo`.")
+    period: str | None = Field(
+        None, description="For events, and for gaps as durations: the length of a step, such as `1d`, `7d` or `1mo`."
+    )
     until: str | float | None = Field(
         None, description="For events: when the table was exported. The default is its last time."
     )

@@ -44,6 +44,7 @@ class Transitions:
     propensity: Floats | None = None  # (n,) the logging policy's probability of `action`
     unmatched: Flags | None = None  # (n,) endings in the log's last period, whose survivors have no next state
     objective: Objective = field(default_factory=Objective)
+    count: Floats | None = None  # (n,) the independent rows that each stands for, which `weight` already includes
 
     def __len__(self) -> int:
         return len(self.reward)
@@ -130,5 +131,6 @@ class Transitions:
             target=None if self.target is None else self.target[used],
             allowed=None if self.allowed is None else self.allowed[used],
             propensity=None if self.propensity is None else self.propensity[keep],
+            count=None if self.count is None else self.count[keep],
             unmatched=None if self.unmatched is None else self.unmatched[keep],
         )

@@ -1,10 +1,15 @@
-"""The column names that suggest a role. Within a role, earlier names win."""
+"""What names suggest. They never have the last word: `kbb.data.checks` tests each suggestion against the rows."""
+
+import re
+
+from kbb.tables import name_key
 
 STATE_NAMES = ("state", "states", "observation", "observations", "obs")
 
 # In Gym's idiom, `done` is true wherever an episode stops, even if it was only truncated.
 DONE_NAMES = ("done", "dones", "is_done")
 
+# Whole names that suggest a role. Within a role, earlier names win.
 NAMES = {
     "reward": ("reward", "rewards"),
     "action": ("action", "actions"),
@@ -18,13 +23,10 @@ NAMES = {
     ),
     "episode": ("episode", "episode_id", "eps_id", "trajectory", "trajectory_id", "traj_id"),
     "time": ("step", "timestep", "time_step", "t", "timestamp", "time", "date"),
-    "weight": ("sample_weight", "row_weight", "weight"),
-    "duration": ("step_duration", "duration"),
+    "weight": ("sample_weight", "row_weight"),
+    "duration": ("step_duration",),
     "propensity": ("propensity", "propensities", "action_prob", "action_probability", "pscore"),
 }
-
-# A patient has a weight and a call has a duration, so a column of one of these names may be no more than that.
-ATTRIBUTES = ("weight", "duration")
 
 # A state of one of these names is an ending, if no step leaves it.
 ENDINGS = ("end", "ended", "terminal", "terminated", "done", "churn", "churned", "dead", "exit")
@@ -35,5 +37,26 @@ ENTITIES = (
     *("customer_id", "user_id", "patient_id", "subscriber_id", "account_id", "client_id", "member_id", "session_id"),
 )
 
-# Names that often order a log, but may also go round or count down, so that rows are never sorted by them unasked.
-CLOCKS = (*NAMES["time"], "datetime", "period", "year", "quarter", "month", "week", "day", "hour")
+# Words within a name or a label.
+HINTS = {
+    "ending": r"churn\w*|cancel\w*|terminal|terminat\w+|died|dead|death|deceased|lapsed?|attrit\w+|game over"
+    r"|unsubscribed|defaulted|exited",
+    "cut_off": r"trunc\w+|censor\w+|time ?outs?|timed out|time ?limit|cut ?off|lost to \w+|ltfu",
+    "negation": r"not?|non|never",
+    "opening": r"first|start|reset|new",
+    "owner": r"cust\w*|user|patient|client|member|account|subscri\w+|employee|subject|person|loan|player",
+    "id": r"id",
+    "status": r"status|outcome",
+    "step": r"step|timestep",
+    "calendar": r"date\w*|time\w*|period|years?|yr|quarter|months?|weeks?|days?|hours?",
+    "rising": r"step|timestep|t|date\w*|timestamp|period|year|quarter|month|week|day|tenure|age|visit|wave|turn|round",
+    "falling": r"^time$|clock|left|remain\w*|countdown|ago|until|to go",
+    "count": r"^(n|counts?|cnt|freq|frequency|n obs|nobs)$",
+    "share": r"^(weights?|wt|p|prob|probability)$",
+}
+
+
+def suggests(name: str | None, hint: str) -> bool:
+    """Whether a name has one of the hint's words, however they are joined: `custID` has an owner and an id."""
+    words = name_key(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name or "")).replace("_", " ")
+    return bool(re.search(rf"\b({HINTS[hint]})\b", words))

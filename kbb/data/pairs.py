@@ -2,80 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 import numpy as np
 
-from kbb.arrays import Flags, Floats, Ints
+from kbb.arrays import Flags, Ints
 from kbb.data.header import Header
+from kbb.data.order import Pairs, closes_run, opens_run, refuse_ties
+from kbb.data.reading import Reading
 from kbb.data.roles import as_list
-from kbb.data.steps import (
-    Notes,
-    Steps,
-    episode_ids,
-    flags_of,
-    in_episode_order,
-    in_terminal_state,
-    opens_run,
-    terminal_flags,
-)
+from kbb.data.steps import Notes, Steps
 from kbb.errors import InputError
 from kbb.functions.sources import Rows, refuse_any
 from kbb.question import Columns
 from kbb.tables import Table
 
 
-@dataclass(frozen=True)
-class Pairs:
-    """A table's states and next states, as numbers that are equal where the cells are."""
+def pair_steps(reading: Reading, notes: Notes) -> Steps:
+    table, columns, over = reading.table, reading.columns, reading.over
+    ended = reading.terminal | (reading.gamma == 0 and not columns.duration)  # nothing after the step counts
+    needed = not (ended | over).all()
+    pairs = Pairs(table, columns, _next_names(table, columns, list(reading.policy_columns), needed))
+    notes.leave_out(np.flatnonzero(over & ~reading.skipped), "The row leaves a terminal state.")
+    usable = ~over & ~reading.skipped
+    usable &= ~_without_next_state(pairs, np.flatnonzero(~ended & usable), notes)
 
-    table: Table
-    columns: Columns
-    next_names: Mapping[str, str]  # for the state's columns, and those that the policy reads
-
-    def keys(self, name: str, rows: Ints, next_rows: Ints) -> tuple[Floats, Floats]:
-        """A column at `rows`, and its next value at `next_rows`. An empty cell is infinite."""
-        source = Rows(self.table, rows, next_rows, self.next_names)
-        kinds = {self.table.kind(column) for column in (name, self.next_names.get(name, name))}
-        keys = None
-        if name not in (self.columns.categorical or []) and kinds <= {"number", "flag"}:
-            with suppress(InputError):  # whoever needs the column as numbers will name its stray cell
-                keys = source.numbers([name])[:, 0]
-        if keys is None:
-            distinct, indices = source.labels(name)
-            keys = np.where(indices == len(distinct) - 1, np.nan, indices) if None in distinct[-1:] else indices * 1.0
-        keys[np.isnan(keys)] = np.inf
-        return keys[: len(rows)], keys[len(rows) :]
-
-
-def pair_steps(table: Table, columns: Columns, policy_columns: list[str], notes: Notes) -> Steps:
-    ended = terminal_flags(table, columns) | in_terminal_state(table, (columns.next_state or [])[0], columns)
-    truncated = flags_of(table, columns.truncated)
-    over = in_terminal_state(table, (columns.state or [])[0], columns)
-    pairs = Pairs(table, columns, _next_names(table, columns, policy_columns, needed=not (ended | over).all()))
-    notes.leave_out(np.flatnonzero(over), "The row leaves a terminal state.")
-    blank = _without_next_state(pairs, np.flatnonzero(~ended & ~over), notes)
-    usable = ~over & ~blank
-
-    if columns.episode:
-        ids = episode_ids(table, columns.episode)
-        rows = in_episode_order(table, columns, ids)
-        rows = rows[usable[rows]]
-        opens = opens_run(ids[rows])
-        linked = _linked(pairs, rows, ~opens[1:] & ~(ended | truncated)[rows[:-1]])
-        _note_returns(rows[1:][ended[rows[:-1]] & ~opens[1:]], columns, notes)
-        episodes = True
+    if reading.is_ordered:
+        if columns.episode and reading.times is not None and reading.needs_order:
+            refuse_ties(table, columns, reading.order, reading.times)
+        kept = usable[reading.order.rows]
+        rows, opens = reading.order.rows[kept], opens_run(np.cumsum(reading.order.opens)[kept])
+        linked = pairs.linked(rows, ~opens[1:] & ~(ended | reading.closes)[rows[:-1]])
+        _note_returns(rows[1:][reading.terminal[rows[:-1]] & ~opens[1:]], columns, notes)
     else:
-        rows, linked, episodes = _as_path_or_apart(pairs, np.flatnonzero(usable), ended, truncated)
-        opens = np.append(True, ~linked[:-1])[: len(rows)]
+        rows = _by_value(pairs, np.flatnonzero(usable), ended)
+        opens, linked = np.ones(len(rows), bool), np.zeros(len(rows), bool)
 
     ended = ended[rows]
     step = np.arange(len(rows))
     apart = ~ended & ~linked
-    starts = step[opens] if columns.episode else step
-    stops = (np.append(opens[1:], True) if episodes else False) | truncated[rows]
+    starts = step[_first_rows(reading, rows, opens)] if reading.has_episodes else step
+    stops = (closes_run(opens) & reading.is_ordered) | reading.truncated[rows]
     return Steps(
         states=Rows(table, rows, rows[apart], pairs.next_names),
         here=step,
@@ -85,9 +52,19 @@ def pair_steps(table: Table, columns: Columns, policy_columns: list[str], notes:
         start=starts,
         start_row=starts,
         reward_rows=rows,
-        episodes=int(opens.sum()) if episodes else 0,
+        episodes=int(opens.sum()) if reading.is_ordered else 0,
         cut_offs=int((stops & ~ended).sum()),
+        first_states=reading.has_episodes,
     )
+
+
+def _first_rows(reading: Reading, rows: Ints, opens: Flags) -> Flags:
+    """Without ids, a chain that breaks before any flag or time limit may only lack a row, and begins no episode."""
+    if reading.columns.episode or not reading.closes.any():
+        return opens
+    stopped = reading.closes | reading.terminal
+    stopped[reading.order.rows[reading.at_edge]] = True
+    return opens & np.append(True, stopped[rows[:-1]])[: len(rows)]
 
 
 def _next_names(table: Table, columns: Columns, policy_columns: list[str], needed: bool) -> dict[str, str]:
@@ -138,50 +115,6 @@ def _note_returns(rows: Ints, columns: Columns, notes: Notes) -> None:
         )
 
 
-def _linked(pairs: Pairs, rows: Ints, candidates: Flags) -> Flags:
-    """Which of the `candidates`, (n - 1,), reach the state that the following row leaves. Returns (n,)."""
-    at = np.flatnonzero(candidates)
-    for name in pairs.next_names:
-        if len(at):
-            at = at[np.equal(*pairs.keys(name, rows[at + 1], rows[at]))]
-    linked = np.zeros(len(rows), bool)
-    linked[at] = True
-    return linked
-
-
-def _as_path_or_apart(pairs: Pairs, rows: Ints, ended: Flags, truncated: Flags) -> tuple[Ints, Flags, bool]:
-    """With no episode column: the rows in order, their links, and whether they form paths."""
-    orders = [rows]
-    if pairs.columns.time:
-        orders.append(rows[np.argsort(pairs.table.times(pairs.columns.time)[rows], kind="stable")])
-    for order in orders:
-        going = ~(ended | truncated)[order[:-1]]
-        if _is_path(pairs, order, np.flatnonzero(going)):
-            return order, _linked(pairs, order, going), True
-    return _by_value(pairs, rows, ended), np.zeros(len(rows), bool), False
-
-
-def _is_path(pairs: Pairs, rows: Ints, at: Ints) -> bool:
-    """Whether rows lead into the following ones far more often than into others.
-
-    Rows that stay in their state are no evidence: in a file that is sorted by state, they would all seem linked.
-    """
-    rng = np.random.default_rng(0)
-    at = at[:: 1 + len(at) // 2000]
-    others = rng.choice(rows, len(at)) if len(at) else at
-    same = np.ones((3, len(at)), bool)
-    for name in pairs.columns.state or []:
-        keys, reached = pairs.keys(name, np.concatenate([rows[at], rows[at + 1], others]), rows[at])
-        same &= keys.reshape(3, -1) == reached
-        if not same[1].any():
-            return False
-    moves = ~same[0]
-    if not moves.any():
-        return False
-    share, chance = same[1, moves].mean(), same[2, moves].mean()
-    return bool(share - chance > max(0.4 * (1 - chance), 2.5 / np.sqrt(moves.sum())))
-
-
 def _by_value(pairs: Pairs, rows: Ints, ended: Flags) -> Ints:
     """An order of independent rows that depends on neither the file's order nor its units.
 
@@ -211,5 +144,5 @@ def _sort_columns(pairs: Pairs) -> Iterator[tuple[str, bool]]:
     columns = pairs.columns
     for name in pairs.next_names:
         yield from ((name, False), (name, True))
-    for role in (columns.reward, columns.action, columns.weight, columns.duration, columns.propensity):
+    for role in (columns.reward, columns.action, columns.weight, columns.count, columns.duration, columns.propensity):
         yield from ((name, False) for name in as_list(role))

@@ -10,15 +10,14 @@ from kbb.arrays import Flags, Floats, Ints
 from kbb.core.transitions import Transitions
 from kbb.data.actions import logged_actions, permissions_for, propensities, rule_for, usable_actions, with_target
 from kbb.data.controls import control_for, is_continuous, with_controls
-from kbb.data.doubts import refuse_attributes
-from kbb.data.layouts import adapted
-from kbb.data.logs import log_steps, terminal_row_of
-from kbb.data.pairs import pair_steps
+from kbb.data.meaning import read_roles, steps_of
+from kbb.data.reading import Reading
 from kbb.data.resolution import resolve
 from kbb.data.roles import as_list
-from kbb.data.states import ending_labels, evident_endings, with_label_state
-from kbb.data.steps import Notes, Steps, flags_of, terminal_flags
-from kbb.data.usage import Usage
+from kbb.data.spans import unit_of
+from kbb.data.states import ending_labels
+from kbb.data.steps import Notes, Steps
+from kbb.data.usage import Usage, roles_in_words
 from kbb.errors import InputError
 from kbb.functions.encoding import Encoding, fit_features
 from kbb.functions.policies import Control, Permissions, Rule
@@ -47,27 +46,25 @@ class Prepared:
 def prepare(table: Table, question: Question, policy_model: Predictor | None = None) -> Prepared:
     """Every row becomes part of a transition, or is refused, or is listed in the usage with the reason."""
     given, question = question.columns, resolve(table.info, question)
-    refuse_attributes(table, given, question.columns, question.gamma)
     earlier = _earlier_predictor(question, policy_model)
-    rows, asked = table.rows, question.columns
-    table, columns = adapted(table, asked)
-    is_adapted = columns is not asked
-    columns, policy_columns = with_label_state(table, columns), _policy_columns(question, earlier)
-    steps, columns, notes = _steps(table, columns, policy_columns)
-    if endings := evident_endings(steps, columns):
-        steps, columns, notes = _steps(table, columns.model_copy(update={"terminal_states": endings}), policy_columns)
-    _check_steps(steps, columns, notes)
+    rows, layout = table.rows, question.columns.layout
+    reading, roles = read_roles(table, given, question.columns, question.gamma, _policy_columns(question, earlier))
+    table, columns, notes = reading.table, reading.columns, Notes(reading.table)
+    steps = steps_of(reading, notes)
+    _check_steps(steps, reading, notes)
 
     features, states = fit_features(steps.states, columns.state or [], columns.categorical or [])
     encoding = Encoding(features)
     weight = _weights(steps, columns, notes)
     usage = Usage(
-        layout=asked.layout or ("pairs" if columns.next_state else "log"),
+        layout=layout or ("pairs" if columns.next_state else "log"),
         rows=rows,
         transitions=int(np.count_nonzero(weight)),
         episodes=steps.episodes,
         terminals=int(np.count_nonzero(weight[steps.ended])),
         cut_offs=steps.cut_offs,
+        roles=roles_in_words(roles),
+        value_of="an episode, from its first state" if steps.first_states else "the state of an average row",
     )
     data = _transitions(steps, states, encoding, weight, columns, question.gamma)
     prepared = Prepared(data, encoding, question.model_copy(update={"columns": columns}), usage)
@@ -80,18 +77,9 @@ def prepare(table: Table, question: Question, policy_model: Predictor | None = N
     usage.unused = notes.unused
     usage.warn(*notes.caveats, *(Caveat("mixed_cells", text) for text in slips))
     prepared = replace(prepared, endings=ending_labels(table, steps, columns, features[0]))
-    if is_adapted:  # the model keeps the roles of the user's own table
-        prepared = replace(prepared, question=question)
+    roles = roles.model_copy(update={"continuous_action": prepared.question.columns.continuous_action})
+    prepared = replace(prepared, question=question.model_copy(update={"columns": roles}))
     return prepared if weight.all() else _only(prepared, weight > 0)
-
-
-def _steps(table: Table, columns: Columns, policy_columns: list[str]) -> tuple[Steps, Columns, Notes]:
-    """The steps of either layout, and the roles with what the cells have settled."""
-    notes = Notes(table)
-    if columns.next_state:
-        return pair_steps(table, columns, policy_columns, notes), columns, notes
-    columns = columns.model_copy(update={"terminal_row": columns.terminal_row or terminal_row_of(table, columns)})
-    return log_steps(table, columns, notes), columns, notes
 
 
 def _earlier_predictor(question: Question, policy_model: Predictor | None) -> Predictor | None:
@@ -119,15 +107,15 @@ def _policy_columns(question: Question, earlier: Predictor | None) -> list[str]:
     return names + (earlier.encoding.names if earlier else [])
 
 
-def _check_steps(steps: Steps, columns: Columns, notes: Notes) -> None:
+def _check_steps(steps: Steps, reading: Reading, notes: Notes) -> None:
+    columns = reading.columns
     if not len(steps.here):
         raise InputError(
             "no_transitions",
             "No row has a next state. In a log, an episode needs two rows or a terminal one, so check "
             "`columns.episode` and `columns.terminal`. For pairs, set `columns.next_state`.",
         )
-    truncated = flags_of(notes.table, columns.truncated)
-    if truncated.any() and terminal_flags(notes.table, columns)[truncated].all():
+    if reading.truncated.any() and reading.flagged[reading.truncated].all() and not columns.after_end:
         notes.warn(
             "truncated_is_terminal",
             f"Every row that is {columns.truncated!r} is also {columns.terminal!r}, and so counts as an ending. "
@@ -145,14 +133,24 @@ def _amounts(rows: Rows, name: str, least: float, wanted: str) -> Floats:
 
 def _weights(steps: Steps, columns: Columns, notes: Notes) -> Floats:
     """(n,) with 0 for a row to leave out."""
-    if not columns.weight:
-        return np.ones(len(steps.here))
-    leaving = steps.leaving
-    weight = _amounts(leaving, columns.weight, 0, "a weight of 0 or more")
+    weight = _row_weights(steps.leaving, columns)
     if not weight.any():
-        raise InputError("no_transitions", f"Column {columns.weight!r} is 0 in every row. Give some row a weight.")
-    notes.leave_out(leaving.rows[weight == 0], "The row's weight is 0.")
+        name = columns.weight or columns.count
+        raise InputError("no_transitions", f"Column {name!r} is 0 in every row. Give some row a weight.")
+    notes.leave_out(steps.leaving.rows[weight == 0], f"The row's {'weight' if columns.weight else 'count'} is 0.")
     return weight / weight.mean()
+
+
+def _row_weights(rows: Rows, columns: Columns) -> Floats:
+    weight = _amounts(rows, columns.weight, 0, "a weight of 0 or more") if columns.weight else np.ones(len(rows))
+    return weight * _counts(rows, columns.count) if columns.count else weight
+
+
+def _counts(rows: Rows, name: str) -> Floats:
+    counts = _amounts(rows, name, 0, "a count of 0 or more")
+    problem = f"has a {name!r} that is not whole. Correct it or, if it is a share, make it `columns.weight` instead."
+    refuse_any(counts % 1 != 0, rows, "bad_value", problem)
+    return counts
 
 
 def _transitions(
@@ -163,14 +161,18 @@ def _transitions(
     wanted = "what the step earned, as 0 if nothing"
     if columns.terminal and columns.terminal_row == "last_step":
         wanted += ", or if terminal rows only show an ending, set `columns.terminal_row` to 'own_row'"
-    reward = _amounts(Rows(table, steps.reward_rows), columns.reward or "", -LARGEST, wanted)
+    if isinstance(columns.reward, str):
+        reward = _amounts(Rows(table, steps.reward_rows), columns.reward, -LARGEST, wanted)
+    else:
+        reward = np.full(len(steps.here), columns.reward, float)
     discount = np.where(steps.ended, 0.0, gamma)
     if columns.duration:
-        going = Rows(table, steps.leaving.rows[~steps.ended])
-        discount[~steps.ended] **= _amounts(going, columns.duration, 0, "the step's length, 0 or more")
+        discount[~steps.ended] **= _durations(steps, columns.duration, columns)
     start_weight = np.where(steps.start_row >= 0, weight[steps.start_row], 1.0)
+    if columns.count:  # an episode of one row has no step, and its count all the same
+        start_weight = _row_weights(Rows(table, steps.states.rows[steps.start]), columns)
     if not start_weight.any():
-        raise InputError("no_start", f"Every episode's first row has {columns.weight!r} 0. Give some a weight.")
+        raise InputError("no_start", "Every episode's first row has a weight of 0. Give some a weight.")
     counted = start_weight > 0
     return Transitions(
         states=states,
@@ -185,7 +187,17 @@ def _transitions(
         start_weight=start_weight[counted] / start_weight.sum(),
         start_row=steps.start_row[counted],
         unmatched=steps.unmatched,
+        count=_counts(steps.leaving, columns.count) if columns.count else None,
     )
+
+
+def _durations(steps: Steps, name: str, columns: Columns) -> Floats:
+    """The lengths of the steps that are no endings."""
+    table, going = steps.states.table, ~steps.ended
+    if name != columns.time:
+        return _amounts(Rows(table, steps.leaving.rows[going]), name, 0, "the step's length, 0 or more")
+    times = table.times(name)[steps.states.rows]
+    return np.abs(times[steps.after[going]] - times[steps.here[going]]) / unit_of(table, name, columns.period)
 
 
 def _with_policy(logged: Prepared, steps: Steps, earlier: Predictor | None, notes: Notes) -> Prepared:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from kbb.data.conventions import ENTITIES
 from kbb.data.header import Header
+from kbb.data.layouts import as_asked
 from kbb.data.roles import unclaimed, with_conventions
 from kbb.errors import InputError
 from kbb.question import Columns, ColumnsPolicy, LoggedPolicy, Question
@@ -16,7 +17,7 @@ def resolve(info: TableInfo, question: Question) -> Question:
         raise InputError("needs_spec", f"`method` {question.method!r} needs a spec. For a dataset, use 'kbb'.")
     if getattr(question.options, "textbook", False):
         raise InputError("needs_spec", "`options.textbook` draws fresh samples, so it needs a spec. Leave it out.")
-    header = Header(info)
+    header = Header(as_asked(info, question.columns))
     policy = question.policy or LoggedPolicy()
     policy_columns: list[str] = []
     if isinstance(policy, ColumnsPolicy):
@@ -37,9 +38,13 @@ def _spelled_policy(header: Header, policy: ColumnsPolicy) -> tuple[ColumnsPolic
 
 
 def _check_complete(header: Header, columns: Columns, needs_action: bool) -> None:
-    needed = {"state": "the columns that the value depends on", "reward": "the column of what each step earned"}
+    needed = {"state": "the columns that the value depends on", "reward": "what each step earned"}
     if columns.layout in ("events", "spells"):  # these make state columns of their own
         del needed["state"]
+    if columns.layout == "spells":
+        needed["length"] = "the column of the steps that each episode has lasted"
+        if columns.terminal is None:
+            needed["terminal"] = 'the column that says whether the episode then ended, or to "" if none did'
     if needs_action:
         needed["action"] = "the column of the logged action, which any policy but `logged` needs"
     for role, meaning in needed.items():
@@ -52,7 +57,7 @@ def _check_layout(header: Header, columns: Columns) -> None:
     if columns.next_state is not None or columns.layout not in (None, "log", "pairs"):
         return
     state = columns.state or []
-    if paired := [name for name in state if header.next_of(name) not in (None, *state)]:
+    if columns.layout is None and (paired := [name for name in state if header.next_of(name) not in (None, *state)]):
         lacking = next(name for name in state if name not in paired)
         raise InputError(
             "ambiguous_role",
@@ -74,10 +79,15 @@ def _check_consistent(columns: Columns) -> None:
             f"`columns.next_state` has {len(columns.next_state)} columns and `columns.state` has {len(state)}. "
             "Give one for each, in the same order.",
         )
-    if columns.terminal_states and len(state) != 1:
-        raise InputError(
-            "bad_role", "`columns.terminal_states` needs a single state column. Use a `terminal` column instead."
-        )
+    if columns.layout == "pairs" and not columns.next_state:
+        raise InputError("missing_role", "Pairs need `columns.next_state`: a column for each one of the state.")
+    if columns.layout not in (None, "pairs") and columns.next_state:
+        raise InputError("bad_role", f"The layout {columns.layout!r} has no `columns.next_state`. Leave one out.")
+    if not columns.terminal and (columns.terminal_values or columns.stops == "final_status"):
+        field = "terminal_values" if columns.terminal_values else "stops"
+        raise InputError("missing_role", f"`columns.{field}` speaks of the terminal column. Set `columns.terminal`.")
+    if columns.next_state and columns.duration and columns.duration == columns.time:
+        raise InputError("bad_role", "In pairs, give `columns.duration` as a column of each step's own length.")
     if columns.reward_on == "arrival" and columns.terminal_row == "last_step":
         raise InputError(
             "bad_role", "With rewards on arrival a terminal row is the ending itself. Leave out `columns.terminal_row`."

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import re
+from contextlib import suppress
 from typing import Any
 
-from kbb.data.conventions import ATTRIBUTES, ENTITIES, NAMES, STATE_NAMES
+from kbb.data.conventions import ENTITIES, NAMES, STATE_NAMES
 from kbb.data.header import Header
 from kbb.question import Columns
 from kbb.tables import TableInfo, name_key
@@ -21,17 +23,21 @@ def suggest_roles(info: TableInfo) -> Columns:
     return with_conventions(Header(info), Columns.model_validate({}), [])
 
 
-def as_list(role: str | list[str] | None) -> list[str]:
-    return [role] if role and isinstance(role, str) else list(role or [])
+def as_list(role: str | float | list[str] | None) -> list[str]:
+    """The columns that a role names."""
+    return list(role) if isinstance(role, list) else [role] if role and isinstance(role, str) else []
 
 
-def _spelled(header: Header, roles: dict[str, Any]) -> dict[str, Any]:
+def spelled(header: Header, roles: dict[str, Any]) -> dict[str, Any]:
     """The roles with patterns expanded, and each name as the table spells it."""
     roles = dict(roles)
+    if isinstance(reward := roles.get("reward"), str) and not header.info.expand(reward):
+        with suppress(ValueError):  # a command line or a form gives a number as text
+            roles["reward"] = float(reward) if math.isfinite(float(reward)) else reward
     for role in SINGLE_ROLES:
-        if roles.get(role):
+        if as_list(roles.get(role)):
             roles[role] = header.one(roles[role], f"columns.{role}")
-    for role in ("state", "next_state", "categorical", "action"):
+    for role in ("state", "next_state", "categorical", "confirmed", "action"):
         if roles.get(role):
             roles[role] = list(dict.fromkeys(header.expand(roles[role], f"columns.{role}")))
     if roles.get("allowed"):
@@ -39,26 +45,30 @@ def _spelled(header: Header, roles: dict[str, Any]) -> dict[str, Any]:
     return roles
 
 
-def _taken(roles: dict[str, Any]) -> set[str]:
+def columns_taken(roles: dict[str, Any]) -> set[str]:
     lists = [as_list(roles.get(role)) for role in (*SINGLE_ROLES, "state", "next_state", "action")]
     return {name for names in lists for name in names} | set((roles.get("allowed") or {}).values())
 
 
 def with_conventions(header: Header, given: Columns, policy_columns: list[str]) -> Columns:
     """Fill in what the user left out: first from the format, then by name. No convention takes a column twice."""
-    hints = _spelled(header, header.info.hints)
+    hints = spelled(header, header.info.hints)
     hinted_next = dict(zip(hints.get("state", []), hints.pop("next_state", []), strict=False))
-    roles = hints | _spelled(header, given.model_dump(exclude_none=True))
+    roles = hints | spelled(header, given.model_dump(exclude_none=True))
+    if given.layout in ("spells", "wide", "paths"):  # a row is a whole episode, whatever date it bears
+        roles.setdefault("time", None)
+    if (gaps := roles.get("duration")) and (header.kinds[gaps] == "time" or name_key(gaps) in NAMES["time"]):
+        roles.setdefault("time", gaps)
     for role, conventions in NAMES.items():
         free = [name for name in unclaimed(header, roles, conventions) if name not in policy_columns]
-        if role not in roles and (free := [name for name in free if not _is_attribute(header, name)]):
+        if role not in roles and free:
             roles[role] = free[0]
-    taken = _taken(roles) | set(policy_columns)
+    taken = columns_taken(roles) | set(policy_columns)
     if "action" not in roles and (vector := _vector(header, NAMES["action"], taken)):
         roles["action"] = vector
     if len(as_list(roles.get("action"))) == 1:
         roles["action"] = as_list(roles["action"])[0]
-    if "state" not in roles and (state := _conventional_state(header, _taken(roles) | set(policy_columns))):
+    if "state" not in roles and (state := _conventional_state(header, columns_taken(roles) | set(policy_columns))):
         roles["state"] = state
     if roles.get("state"):
         if "next_state" not in roles and roles.get("layout") in (None, "pairs"):
@@ -87,13 +97,8 @@ def _fill_categorical(header: Header, roles: dict[str, Any]) -> None:
         roles["categorical"] = [name for name in state if name in named or name in text]
 
 
-def _is_attribute(header: Header, name: str) -> bool:
-    """A weight or duration that is made of words, or has a next value, describes the state and not the step."""
-    return name_key(name) in ATTRIBUTES and (header.kinds[name] == "text" or bool(header.next_of(name)))
-
-
 def unclaimed(header: Header, roles: dict[str, Any], conventions: tuple[str, ...]) -> list[str]:
-    return [name for name in header.named(conventions) if name not in _taken(roles)]
+    return [name for name in header.named(conventions) if name not in columns_taken(roles)]
 
 
 def _vector(header: Header, stems: tuple[str, ...], taken: set[str]) -> list[str]:

@@ -5,21 +5,43 @@ from __future__ import annotations
 import numpy as np
 import pyarrow.compute as pc
 
-from kbb.data.conventions import ENDINGS
-from kbb.data.steps import Steps, terminal_flags
+from kbb.data.reading import is_among, terminal_flags
+from kbb.data.steps import Steps
 from kbb.errors import InputError
 from kbb.functions.encoding import Feature, numeric_feature, standardise
 from kbb.question import Columns
 from kbb.tables import Table, label, name_key, number
 
+NO_SLIP = 10  # a word that recurs so often among whole numbers is a state's name
+
 
 def with_label_state(table: Table, columns: Columns) -> Columns:
     """Settle `categorical`. Unless the user has, a lone numeric column is categorical if its numbers are names."""
+    name, *others = columns.state or []
+    labelled = columns.categorical or []
+    if others and columns.terminal_states and name not in labelled and _has_named_endings(table, columns):
+        return columns.model_copy(update={"categorical": [name, *labelled]})
     if columns.categorical is not None:
         return columns
-    name, *others = columns.state or []
     are_names = not others and (_has_named_endings(table, columns) or _is_numbered(table, name))
     return columns.model_copy(update={"categorical": [name] if are_names else []})
+
+
+def with_ending_column_first(table: Table, columns: Columns) -> Columns:
+    """Terminal states are looked for in the first state column, so that is to be the one that holds them."""
+    state, reached = columns.state or [], columns.next_state or columns.state or []
+    if not columns.terminal_states or len(state) == 1:
+        return columns
+    holders = [j for j, name in enumerate(reached) if is_among(table, name, columns.terminal_states).any()]
+    if len(holders) != 1:
+        raise InputError(
+            "bad_role",
+            f"`columns.terminal_states` must occur in a single state column, and they occur in "
+            f"{[state[j] for j in holders] or 'none'}. Correct them, or use a `terminal` column instead.",
+        )
+    order = sorted(range(len(state)), key=lambda j: j not in holders)
+    roles = {role: [names[j] for j in order] for role in ("state", "next_state") if (names := getattr(columns, role))}
+    return columns.model_copy(update=roles)
 
 
 def _has_named_endings(table: Table, columns: Columns) -> bool:
@@ -28,9 +50,12 @@ def _has_named_endings(table: Table, columns: Columns) -> bool:
     try:
         table.numbers(name)
     except InputError:
-        others = pc.unique(table.labels(name).filter(~terminal_flags(table, columns))).to_pylist()
+        others, counts = pc.value_counts(table.labels(name).filter(~terminal_flags(table, columns))).flatten()
         named = {label(state) for state in columns.terminal_states or []}
-        return all(text in named or _is_whole(text) for text in others)
+        rare = others.filter(pc.less(counts, NO_SLIP)).to_pylist()
+        is_counted = len(others) <= table.rows / NO_SLIP and all(text in named or _is_whole(text) for text in rare)
+        words = [text for text in others.to_pylist() if text not in named and not _is_whole(text)]
+        return not words or (is_counted and not any(character.isdigit() for text in words for character in text))
     return False
 
 
@@ -54,18 +79,6 @@ def _is_numbered(table: Table, name: str) -> bool:
         return True
     feature = numeric_feature(name, values)
     return len(np.unique(standardise(values, feature.centre, feature.scale))) < distinct
-
-
-def evident_endings(steps: Steps, columns: Columns) -> list[str]:
-    """Where nothing else marks endings: the states with a name such as END, which are reached and never left."""
-    name, *others = columns.state or []
-    if others or columns.terminal is not None or columns.terminal_states is not None:
-        return []
-    if name not in (columns.categorical or []):
-        return []
-    distinct, codes = steps.states.labels(name)
-    never_left = (distinct[code] for code in np.setdiff1d(codes[steps.after], codes[steps.here]))
-    return [text for text in never_left if text and name_key(text) in ENDINGS]
 
 
 def ending_labels(table: Table, steps: Steps, columns: Columns, feature: Feature) -> list[str]:

@@ -14,7 +14,8 @@ from kbb.mdp.finite import FiniteMdp
 from kbb.mdp.specs import MdpInfo, SpecLimits, Start
 from kbb.tables import label
 
-ROUNDING = 1.5e-4  # lets 0.3333 stand for a third, but not 0.333
+ROUNDING = 1.5e-4  # any sum may miss 1 by this much
+MOST_ROUNDING = 0.01
 LARGEST_REWARD = 1e100  # values, and their squares, stay finite
 
 
@@ -121,10 +122,19 @@ def _normalised(entries: Entries) -> Entries:
     """Rescale each pair's probabilities to sum to 1, if only rounding keeps them from it."""
     pair = entries.pair
     sums = np.bincount(pair, entries.probability)
-    if (off := (np.abs(sums - 1) > ROUNDING)[pair]).any():
+    if (off := (np.abs(sums - 1) > tolerance(entries.probability, np.bincount(pair)))[pair]).any():
         at = int(off.argmax())
         raise bad_sum(entries.pair_name(entries.state[at], entries.action[at]), sums[pair[at]])
     return replace(entries, probability=entries.probability / sums[pair])
+
+
+def tolerance(probabilities: Floats, terms: Ints | int) -> Floats:
+    """How far a sum of so many of the probabilities may miss 1: half of their last decimal place for each.
+
+    With fewer than three places, what is lacking is as likely to be an outcome that was left out.
+    """
+    places = next((d for d in range(1, 7) if np.allclose(probabilities.round(d), probabilities, 0, 1e-12)), 0)
+    return np.clip(terms * (0.4999 * 10.0**-places if places >= 3 else 0.0), ROUNDING, MOST_ROUNDING)
 
 
 def bad_sum(pair: str, total: float) -> InputError:
@@ -176,6 +186,6 @@ def _start_distribution(start: Start | None, states: list[str]) -> Floats:
         if not share >= 0:
             raise InputError("bad_start", f"`start` gives state {text!r} {share:g}. Give a number from 0 to 1.")
         weights[code_of[text]] += share
-    if abs(weights.sum() - 1) > ROUNDING:
+    if abs(weights.sum() - 1) > tolerance(weights, int(np.count_nonzero(weights))):
         raise InputError("bad_start", f"The probabilities in `start` sum to {weights.sum():.8g}. Make them sum to 1.")
     return weights / weights.sum()

@@ -86,7 +86,7 @@ def naming_endless(mdp: Mdp) -> Iterator[None]:
 
 
 def _prepare(mdp: Mdp, question: Question, policy_model: Model | None) -> tuple[Question, Task[Any]]:
-    if named := question.columns.model_dump(exclude_defaults=True):
+    if named := question.columns.model_dump(exclude_defaults=True, exclude={"reward_on"}):  # stored requests set it
         raise InputError("bad_columns", f"`columns.{next(iter(named))}` is for a dataset. For a spec, leave it out.")
     policy = question.policy or (OptimalPolicy() if len(mdp.info.actions) > 1 else LoggedPolicy())
     check_kind(mdp, policy)

@@ -54,6 +54,8 @@ class ModelSummary(Findings):
         lines["Method"] = f"{self.method} at gamma {self.gamma:g}; stopped at iteration {self.iterations}: {stop}"
         if self.data:
             lines["Data"] = _usage(self.data)
+        if self.data and self.data.roles:
+            lines |= {"Read as": f"{self.data.layout}; {self.data.roles}", "The value is that of": self.data.value_of}
         if self.overlap:
             lines["Overlap"] = (
                 f"{self.overlap.effective_rows:,.0f} effective rows; "

@@ -9,12 +9,15 @@ from typing import Any
 
 from starlette.datastructures import QueryParams
 
+from kbb.data.roles import SINGLE_ROLES
 from kbb.errors import InputError
 from kbb.question import Columns, Question
 from service.jobs.schemas import JobRequest
 
 NO_COLUMN = "none"  # an empty choice leaves the role to the columns' names
-ONE_COLUMN = ("reward", "episode", "time", "terminal", "action", "truncated", "weight", "duration", "propensity")
+ONE_COLUMN = (*SINGLE_ROLES, "action")
+AS_TYPED = ("layout", "period", "until", "reward_on", "terminal_row", "stops", "after_end", "order")
+LISTS = ("next_state", "terminal_states", "terminal_values", "confirmed")
 
 
 def job_request(form: QueryParams, dataset: str, names: list[str]) -> JobRequest:
@@ -28,11 +31,13 @@ def job_request(form: QueryParams, dataset: str, names: list[str]) -> JobRequest
 
     columns: dict[str, Any] = {"state": chosen("state")}
     columns |= {role: name for role in ONE_COLUMN for name in chosen(role)}
-    _require(columns["state"], "Tick the columns that the value depends on.")
+    _require(
+        columns["state"] or form.get("layout") in ("events", "spells"), "Tick the columns that the value depends on."
+    )
     _require(columns.get("reward"), "Choose the column of what each step earned.")
     columns["categorical"] = [name for name in chosen("categorical") if name in columns["state"]]
-    columns |= {field: form[field] for field in ("reward_on", "terminal_row") if form.get(field)}
-    columns |= {field: _listed(form[field]) for field in ("next_state", "terminal_states") if form.get(field)}
+    columns |= {field: form[field] for field in AS_TYPED if form.get(field)}
+    columns |= {field: _listed(form[field]) for field in LISTS if form.get(field)}
 
     request = {field: form[field] for field in ("gamma", "method", "seed") if form.get(field)}
     policy = _policy(form, chosen("policy_column"))
@@ -64,6 +69,8 @@ def beyond_the_form(question: Question, suggested: Columns) -> list[str]:
     columns = question.columns
     parts = {
         "`options`": question.options.model_dump(exclude_defaults=True),
+        "a wide layout": columns.layout == "wide",
+        "a number as the reward": isinstance(columns.reward, float),
         "`columns.allowed`": columns.allowed,
         "`columns.continuous_action`": columns.continuous_action,
         "a vector of actions": isinstance(columns.action, list) and columns.action not in ([], suggested.action),

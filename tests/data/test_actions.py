@@ -60,7 +60,7 @@ def test_rounded_probabilities_are_rescaled():
         ({}, {"kind": "model", "model": "m"}, "'m'"),
         ({"action": [0, None, 1]}, {"kind": "uniform"}, "row 2 has no 'action'"),
         ({"propensity": [0.5, 0, 0.5]}, {"kind": "uniform"}, "row 2 .* 'propensity'"),
-        ({"weight": [1, 0, 1]}, {"kind": "constant", "action": 1}, "action '1'"),
+        ({"sample_weight": [1, 0, 1]}, {"kind": "constant", "action": 1}, "action '1'"),
     ],
 )
 def test_bad_policies_are_named(extra, policy, named):

@@ -82,7 +82,7 @@ def pair_rows(episodes):
 
 def ready_from(rows, **roles):
     roles = {"state": ["plan", "level"], "categorical": ["plan"], "terminal": "end", "duration": "length"} | roles
-    return prepared(pa.Table.from_pylist(rows), GAMMA, POLICY, **roles)
+    return prepared(pa.Table.from_pylist(rows), GAMMA, POLICY, confirmed=["plan", "level"], **roles)
 
 
 @examples

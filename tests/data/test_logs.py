@@ -66,9 +66,9 @@ def test_gaps_in_time_are_reported_but_months_are_no_gaps():
 
 
 def test_a_duration_is_a_power_of_gamma():
-    table = columns_of("state reward duration terminal", ("A", 1, 2, 0), ("B", 1, 0.5, 0), ("C", 1, None, 1))
+    table = columns_of("state reward step_duration terminal", ("A", 1, 2, 0), ("B", 1, 0.5, 0), ("C", 1, None, 1))
     assert prepared(table, gamma=0.25).transitions.discount.tolist() == [0.0625, 0.5, 0]
-    table["duration"][0] = -1
+    table["step_duration"][0] = -1
     assert "row 1" in refusal(table)
 
 
@@ -95,7 +95,7 @@ def test_blocks_of_an_unnamed_id_are_not_joined():
 
 
 def test_a_reward_that_no_step_earns_suggests_arrival():
-    assert "arrival" in refusal(columns_of("state reward", ("A", 0), ("END", 1)), terminal_states=["END"])
+    assert "arrival" in refusal(columns_of("state reward", ("A", 2), ("END", 1)), terminal_states=["END"])
 
 
 def test_padding_after_an_ending_is_reported():
@@ -124,7 +124,7 @@ def test_both_flags_make_an_ending():
 
 
 def test_weights_count_rows_and_starts():
-    table = columns_of("state reward terminal weight", ("A", 1, 1, 3), ("B", 2, 1, 0), ("C", 3, 1, 1))
+    table = columns_of("state reward terminal sample_weight", ("A", 1, 1, 3), ("B", 2, 1, 0), ("C", 3, 1, 1))
     ready = prepared(table)
     assert steps(ready) == [("A", 1, None), ("C", 3, None)]
     np.testing.assert_allclose(ready.transitions.weight, [1.5, 0.5])
@@ -140,14 +140,6 @@ def test_long_ids_stay_apart():
 def test_a_table_without_a_transition_is_refused():
     assert "No row has a next state" in refusal(columns_of("episode state reward", (1, "A", 1), (2, "B", 1)))
     assert "No row has a next state" in refusal(columns_of("state reward", ("END", 0)), terminal_states=["END"])
-
-
-@pytest.mark.parametrize(("role", "attribute"), [("weight", [71.5, 80]), ("duration", [310, 95])])
-def test_a_bare_weight_or_duration_is_used_unless_it_looks_like_an_attribute(role, attribute):
-    table = {"plan": ["A", "B"], "reward": [1, 2], "terminal": [0, 1]}
-    assert getattr(prepared(table | {role: [3, 1]}, state="plan").question.columns, role) == role
-    assert f"columns.{role}" in refusal(table | {role: attribute}, state="plan")
-    assert prepared(table | {role: attribute}, state="plan", **{role: role}).usage.transitions == 2
 
 
 def test_done_that_covers_every_truncated_row_is_no_ending_there():

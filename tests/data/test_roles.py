@@ -52,14 +52,6 @@ def test_a_state_column_is_the_reward_only_on_request():
     assert roles("reward,revenue", state=["reward"], reward="reward").reward == "reward"
 
 
-@pytest.mark.parametrize("role", ["weight", "duration"])
-def test_weight_and_duration_take_their_roles_unless_they_describe_the_state(role):
-    assert getattr(roles(f"age,reward,{role}", state="age"), role) == role
-    assert getattr(roles(f"age,reward,{role}", state="age", **{role: ""}), role) == ""
-    assert getattr(roles(f"age,next_age,reward,{role},next_{role}", state="age"), role) is None
-    assert getattr(suggest_roles(read({role: ["low", "high"]}).info), role) is None
-
-
 @pytest.mark.parametrize("name", ["new_state", "nextState", "state'", "state_prime"])
 def test_other_spellings_of_the_next_state(name):
     assert roles(f"state,reward,{name}").next_state == [name]
@@ -83,7 +75,8 @@ def test_half_a_next_state_is_refused():
         ({"state": ["nope"]}, "'nope'"),
         ({"state": ["x"], "reward": "*"}, "one column"),
         ({"state": ["x"], "next_state": ["x", "y"]}, "columns.next_state"),
-        ({"state": ["x", "y"], "terminal_states": [1]}, "single state column"),
+        ({"state": ["x"], "terminal_values": [1]}, "columns.terminal"),
+        ({"state": ["x"], "layout": "pairs"}, "columns.next_state"),
         ({"state": ["x"], "policy": {"kind": "uniform"}}, "columns.action"),
     ],
 )

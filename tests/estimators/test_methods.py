@@ -44,7 +44,7 @@ def test_gamma_one_with_endings_categories_and_missing_values(method):
 def test_weights_decide_whose_rewards_count(method):
     rng = np.random.default_rng(0)
     heavy = rng.random(3000) < 0.5
-    pairs = {"x": rng.random(3000), "next_x": rng.random(3000), "reward": 1.0 * heavy, "weight": 1 + 8.0 * heavy}
+    pairs = {"x": rng.random(3000), "next_x": rng.random(3000), "reward": 1.0 * heavy, "sample_weight": 1 + 8.0 * heavy}
     assert kbb.evaluate(pairs, 0.5, state="x", method=method).policy_value.estimate == pytest.approx(1.8, rel=0.03)
 
 

@@ -34,7 +34,7 @@ def test_finite_states_get_the_empirical_chains_q(two_steps):
 
 def test_rows_count_by_their_weight():
     rows = [("A", "lost", 9, 1, 0), ("A", "go", 0, 1, 3), ("A", "go", 4, 1, 1), ("A", "stay", 2, 1, 1)]
-    model = kbb.evaluate(columns_of("state action reward terminal weight", *rows), 0.9)
+    model = kbb.evaluate(columns_of("state action reward terminal sample_weight", *rows), 0.9)
     assert model.summary.actions == ["go", "stay"]
     assert model.predict({"state": "A"}, "q").q[0] == pytest.approx([1, 2])
 

@@ -1,0 +1,236 @@
+"""Where do episodes begin? Whether each row that is taken to lead into the next really does."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from kbb.arrays import Flags, Floats
+from kbb.data.checks.evidence import ENOUGH, NEARLY_ALL, Motion, ambiguous, keys_of, levels_of, thinned
+from kbb.data.conventions import suggests
+from kbb.data.order import by_episode, closes_run, opens_run
+from kbb.data.reading import Reading
+
+BREAK = 0.2  # the least surprise at which rows are taken to have been joined
+TELLING_BREAKS = 30  # so many joins with no surprise show that nothing was joined
+TELLING_ROWS = 200
+
+
+def _is_id(name: str) -> bool:
+    return suggests(name, "id") or suggests(name, "owner")
+
+
+def _groupings(reading: Reading) -> Iterator[tuple[str, Floats]]:
+    """The spare columns that could be ids: full ones, of labels or whole numbers that recur."""
+    for name in reading.spare:
+        keys = keys_of(reading.table, name)
+        if np.isfinite(keys).all() and not (keys % 1).any() and 1 < len(np.unique(keys)) <= len(keys) / 1.5:
+            yield name, keys
+
+
+def ids_of_pairs(reading: Reading) -> Reading:
+    """Pairs belong to the episodes of a column within whose values they chain, and between whose values they do not."""
+    if reading.is_log or reading.columns.episode is not None:
+        return reading
+    rows, pairs = np.arange(reading.table.rows), reading.pairs
+    times = reading.as_times(reading.columns.time) if reading.columns.time else None
+    for name, keys in _groupings(reading):
+        if not (_is_id(name) or opens_run(keys).sum() == len(np.unique(keys))):
+            continue
+        order = by_episode(rows, keys.astype(np.int64), times)
+        within, closes = ~order.opens[1:], reading.closes[order.rows[:-1]]
+        if (closes & within).any() or not pairs.is_path(order.rows, within):
+            continue
+        linked = pairs.linked(order.rows, ~closes)[:-1]
+        if linked[within].mean() >= NEARLY_ALL > linked[~within].mean():
+            return reading.amended(episode=name)
+    return reading
+
+
+def rows_after_endings(reading: Reading) -> Reading:
+    """The row after an ending should begin an episode, and not stay at the ending."""
+    if reading.columns.after_end or reading.closes[:-1].sum() < ENOUGH or not reading.is_ordered:
+        return reading
+    if _repeats_endings(reading):
+        raise ambiguous(
+            f"The terminal column {reading.columns.terminal!r} stays true for runs of rows that remain where the "
+            "episode ended. Set `columns.after_end` to 'padding' if it ended at the first of them, or to 'new_episode' "
+            'if each is an episode of one step. If it went on earning there, set `columns.terminal` to "".'
+        )
+    if _has_reset_steps(reading):
+        raise ambiguous(
+            f"After each ending comes a row that earns 0 and jumps from the final state to a first one, such as "
+            f"{reading.table.row_name(int(reading.closes.argmax()) + 1)}. Set `columns.after_end` to 'reset' to leave "
+            "out these dummy steps, which an automatic reset writes, or to 'new_episode' if they are real steps."
+        )
+    return reading
+
+
+def _repeats_endings(reading: Reading) -> bool:
+    if reading.columns.episode or not reading.columns.terminal:  # with ids, such rows are known to be padding
+        return False
+    rows = reading.order.rows
+    ends, going = reading.flagged[rows], ~reading.truncated[rows]
+    again = np.append(ends[1:], False)
+    entries = ends & opens_run(ends) & going & again
+    if entries.sum() < 3 or again[ends & going].mean() < max(0.6, again[~ends].mean() + 0.4 if not ends.all() else 1):
+        return False
+    motion, stays = Motion.of(reading), reading.moves_at(entries)
+    restarts = np.resize(rows[opens_run(ends) & ~ends], stays.shape[1])
+    return motion.distance(stays) < motion.distance(np.stack([stays[0], restarts])) / 2
+
+
+def _has_reset_steps(reading: Reading) -> bool:
+    """The file's first row follows no reset, so it shows what a real first step is like."""
+    closes, rewards = reading.closes, reading.rewards
+    suspects = np.flatnonzero(closes[:-2]) + 1
+    if len(suspects) < ENOUGH or closes[suspects].any() or np.nan_to_num(rewards[suspects]).any():
+        return False
+    if not (np.diff(reading.moves, axis=0) == 1).all():
+        return False
+    if not reading.is_log and not reading.pairs.leads(suspects - 1, suspects).all():
+        return False
+    motion, first = Motion.of(reading), np.zeros_like(suspects)
+    jump, usual = motion.distance(np.stack([suspects, suspects + 1])), motion.distance(reading.moves)
+    to_suspects, to_starts = (motion.distance(np.stack([first, rows])) for rows in (suspects, suspects + 1))
+    stays_at_ending = motion.distance(np.stack([suspects - 1, suspects])) < jump / 2
+    first_is_real = to_starts < to_suspects / 2 or motion.distance(np.array([[0], [1]])) < jump / 2 > usual
+    return stays_at_ending and (first_is_real or bool(np.nan_to_num(rewards[0]) and jump > 1.5 * usual))
+
+
+def _divisions(reading: Reading) -> Iterator[tuple[str, str, Flags]]:
+    """Each column that could divide the log, how it does, and the rows along the order at which episodes would stop."""
+    for name in [*reading.spare, *reading.state]:
+        keys = keys_of(reading.table, name)[reading.order.rows]
+        opens = opens_run(keys)
+        levels = levels_of(keys, 3) if name in reading.spare else None
+        if name in reading.spare and opens.sum() <= len(keys) / 1.5:
+            runs = keys[opens | reading.order.opens]
+            in_blocks = len(np.unique(runs)) == len(runs)
+            if in_blocks or (_is_id(name) and levels is None):
+                yield name, "id", closes_run(opens)
+                continue
+        if levels is not None:
+            usual = keys == np.median(keys)
+            yield name, "flag", np.append(~usual[1:], False) if suggests(name, "opening") else ~usual
+        elif np.isfinite(keys).all():
+            moves = np.diff(keys)
+            tick = np.median(thinned(moves))
+            restarts = moves * np.sign(tick) <= 0
+            even = np.abs(moves[~restarts] - tick) <= abs(tick) / 4
+            if tick and even.size and even.mean() >= 0.8:
+                yield name, "counter", np.append(restarts, False)
+
+
+def joined(reading: Reading) -> Reading:
+    """The state should not jump where a column changes its value, restarts its count or raises its flag."""
+    if not reading.is_log or reading.given.episode is not None or reading.last.all():
+        return reading
+    motion, found = Motion.of(reading), []
+    for name, how, stops in _divisions(reading):
+        joins = stops & ~reading.last
+        if not joins.any() or (how == "flag" and reading.columns.episode):
+            continue
+        usual = reading.moves_at(~stops & ~reading.last)
+        others = np.array([other != name and not suggests(other, "calendar") for other in reading.state])
+        # The steps just before are a control: a season or an hour of the day is unusual on both sides of its end.
+        before = np.append(joins[1:], False) & ~stops & ~reading.last
+        surprise = motion.surprise(reading.moves_at(joins), usual)
+        control = motion.surprise(reading.moves_at(before), usual, sure=0)
+        breaks = (others & (surprise > np.maximum(BREAK, 2 * control * (how != "flag")))).any()
+        if how == "flag":  # it may be an action or a shock, which moves the state without erasing it
+            remembered = motion.dependence(reading.moves_at(joins)).max()
+            breaks = breaks and remembered < motion.dependence(usual).max() / 4
+        if breaks and name in reading.state and _actions_explain(reading, joins):
+            continue
+        if breaks or (how == "id" and suggests(name, "id") and joins.sum() < TELLING_BREAKS):
+            found.append((how != "id", -joins.sum(), name, how, breaks))
+    if not found:
+        return reading
+    *_, name, how, breaks = min(found)
+    if how == "id" and breaks and _is_id(name) and not reading.columns.episode:
+        return reading.amended(episode=name)
+    remedy = {
+        "id": f"set `columns.episode` to {name!r}",
+        "counter": f"set `columns.episode` to ids, or `columns.time` to {name!r} if it restarts at one value",
+        "flag": f"set `columns.terminal` to {name!r} if they end there (with `columns.terminal_values` unless true "
+        "marks it), or `columns.truncated` if only the record stops",
+    }[how]
+    raise ambiguous(
+        f"Column {name!r} seems to tell episodes apart{': the state jumps where it says' if breaks else ''}. If so, "
+        f"{remedy}. If each row does lead to the next, set `columns.episode` to {reading.columns.episode or ''!r}."
+    )
+
+
+def _actions_explain(reading: Reading, joins: Flags) -> bool:
+    """Whether an action is taken only where the state restarts, as a replacement is."""
+    if not isinstance(action := reading.columns.action, str) or not action:
+        return False
+    taken = keys_of(reading.table, action)[reading.order.rows]
+    return bool((~np.isin(taken[joins], taken[~joins & ~reading.last])).mean() > 0.5)
+
+
+def interleaved(reading: Reading) -> Reading:
+    """The state should not follow on better among the rows with one value of a column than it does in the log."""
+    if not reading.is_log or reading.columns.episode is not None or reading.table.rows < TELLING_ROWS:
+        return reading
+    motion, rows = Motion.of(reading), reading.order.rows
+    as_read = motion.dependence(reading.moves)
+    for name, keys in _groupings(reading):
+        ids = keys.astype(np.int64)
+        if opens_run(ids[rows]).mean() < 0.5:
+            continue
+        orders = (by_episode(among, ids, None) for among in (rows, np.random.default_rng(0).permutation(rows)))
+        kept, mixed = (np.stack([order.rows[:-1], order.rows[1:]])[:, ~order.opens[1:]] for order in orders)
+        # A column that merely echoes the state groups like rows too, but then their order does not matter.
+        grouped = motion.dependence(kept) if _is_id(name) else motion.surprise(mixed, kept)
+        if (grouped > np.maximum(0.1, 3 * as_read)).any():
+            raise ambiguous(
+                f"The state follows on among rows with the same {name!r}, and hardly from one row to the next. Set "
+                f'`columns.episode` to {name!r}, and `columns.time` unless its rows are in order; or to "" if each '
+                "row does lead to the next."
+            )
+    return reading
+
+
+def one_row_each(reading: Reading) -> Reading:
+    """A table with one row for each customer holds no steps."""
+    rows, columns = reading.order.rows, reading.columns
+    if not reading.is_log or reading.closes.mean() >= NEARLY_ALL or len(rows) < ENOUGH or columns.episode == "":
+        return reading
+    if columns.episode:
+        if reading.order.opens.mean() < NEARLY_ALL:
+            return reading
+        sign, otherwise = f"Nearly every {columns.episode!r} has a single row", ""
+    else:
+        keys = {name: keys_of(reading.table, name) for name in reading.spare if suggests(name, "owner")}
+        owner = next((name for name, ids in keys.items() if _are_unique_ids(ids)), None)
+        if len(rows) < (ENOUGH if owner else TELLING_ROWS) or (not owner and reading.flagged.sum() < ENOUGH):
+            return reading
+        if not owner:
+            motion = Motion.of(reading)
+            if (
+                motion.dependence(reading.moves).any()
+                or not motion.distance(reading.moves)
+                or _restarts(reading, motion)
+            ):
+                return reading
+        sign = f"Every row has its own {owner!r}" if owner else "No row's state tells anything of the next row's"
+        otherwise = (
+            " If they are steps out of order, set `columns.episode` and `columns.time`. If each row does lead to the "
+            'next, set `columns.episode` to "".'
+        )
+    raise ambiguous(
+        f"{sign}, so the rows seem to be whole episodes and not steps. If so, set `columns.layout` to 'spells' and "
+        f"`columns.length` to the column of steps so far, or use gamma 0 to value one step.{otherwise}"
+    )
+
+
+def _are_unique_ids(keys: Floats) -> bool:
+    return bool(np.isfinite(keys).all() and not (keys % 1).any() and len(np.unique(keys)) >= NEARLY_ALL * len(keys))
+
+
+def _restarts(reading: Reading, motion: Motion) -> bool:
+    """Whether the rows after endings are unlike other rows, as first states are."""
+    return bool(motion.surprise(reading.moves_at(reading.last), reading.moves).any())
