@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import ConfigDict, Field
 
 from kbb.errors import InputError
+from kbb.validation import FailsFast
 
 Method = Literal["kbb", "fvi", "brm", "lstd", "vi", "exact"]
 
 
-class SampledOptions(BaseModel):
+class SampledOptions(FailsFast):
     """What the methods that learn from transitions share."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
@@ -60,7 +61,7 @@ class FviOptions(SampledOptions):
     textbook: bool = Field(False, description="For a spec: one regression a round, from zero, on fresh samples.")
 
 
-class ExactOptions(BaseModel):
+class ExactOptions(FailsFast):
     """A spec solved by policy iteration (`exact`) or by value iteration (`vi`)."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from kbb.options import OPTIONS, Method, Options
+from kbb.validation import FailsFast
 
 # Probabilities that were rounded for export may miss 1 by this much. They are rescaled.
 PROBABILITY_SLACK = 0.011
@@ -30,7 +31,7 @@ ColumnByAction = Annotated[dict[str, str], BeforeValidator(_keys_as_text)]
 Distribution = Annotated[dict[str, Annotated[float, Field(ge=0, le=1)]], BeforeValidator(_keys_as_text)]
 
 
-class Strict(BaseModel):
+class Strict(FailsFast):
     """A misspelt field is an error, not a default."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from itertools import chain
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ import pyarrow as pa
 from kbb.arrays import Flags, Floats, Ints
 from kbb.core.results import Chooser, Decision, ValueFunction
 from kbb.errors import InputError
+from kbb.functions.blocks import BLOCK_CELLS, blocks
 from kbb.functions.lookup import fingerprints
 from kbb.functions.parts import part
 from kbb.functions.policies import Borrowed, Control, LargestQ, Learned, Rule, StateTable
@@ -37,6 +39,15 @@ class Prediction:
     std_errors: Floats | None = None  # (k,)
     keeps_to_log: Flags | None = None  # (k,) where a learned policy does as the log did, for lack of evidence
     probabilities: Floats | None = None  # (k, n_actions) the policy's, from which a learned one's `actions` are drawn
+
+    @classmethod
+    def joined(cls, parts: list[Prediction]) -> Prediction:
+        def join(cells: list[Any]) -> Any:
+            if cells[0] is None:
+                return None
+            return list(chain(*cells)) if isinstance(cells[0], list) else np.concatenate(cells)
+
+        return cls(**{name: join([getattr(each, name) for each in parts]) for name in vars(parts[0])})
 
     def columns(self, actions: list[str]) -> dict[str, pa.Array]:
         """The answers as columns of a table. `actions` names those of `q`."""
@@ -72,6 +83,12 @@ class Predictor:
     def predict(self, source: Source, include: Collection[str] = ()) -> Prediction:
         if include:
             self.check_extras(include)
+        n_actions = max(1, len(self.encoding.actions))
+        if len(source) * n_actions > BLOCK_CELLS:
+            return Prediction.joined([self._predict(block, include) for block in blocks(source, n_actions)])
+        return self._predict(source, include)
+
+    def _predict(self, source: Source, include: Collection[str]) -> Prediction:
         states = self.encoding.encode(source)
         if isinstance(self.policy, Control):
             states = self.encoding.with_controls(states, self.policy.controls(source))

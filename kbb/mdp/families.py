@@ -31,6 +31,8 @@ LARGEST_ENTRY = 1e20  # products of a few stay finite
 def random_tabular(spec: RandomTabularSpec, limits: SpecLimits) -> FiniteMdp:
     rng, size = np.random.default_rng(spec.seed), spec.states or len(spec.P or spec.reward or range(300))
     check_size(limits, states=size, entries=size**2)
+    if spec.reward is not None:
+        as_array("reward", spec.reward, (size,))  # refused before the matrix is drawn
     if spec.P is None:
         moves: Floats = rng.random((size, size))
         moves /= moves.sum(axis=1, keepdims=True)
@@ -49,6 +51,7 @@ def random_tabular(spec: RandomTabularSpec, limits: SpecLimits) -> FiniteMdp:
 def circle(spec: CircleSpec, limits: SpecLimits) -> FiniteMdp:
     size = spec.states or len(spec.reward or range(200))
     check_size(limits, states=size, entries=size * len(CIRCLE_STEPS))
+    reward = _rewards(spec, size, np.random.default_rng(spec.seed))  # refused before the entries are made
     state = np.repeat(np.arange(size), len(CIRCLE_STEPS))
     entries = Entries(
         numbered(size),
@@ -57,7 +60,7 @@ def circle(spec: CircleSpec, limits: SpecLimits) -> FiniteMdp:
         action=np.zeros_like(state),
         next_state=(state + np.tile(list(CIRCLE_STEPS), size)) % size,
         probability=np.tile(list(CIRCLE_STEPS.values()), size),
-        reward=_rewards(spec, size, np.random.default_rng(spec.seed))[state],
+        reward=reward[state],
         terminal=np.zeros(len(state), bool),
     )
     mdp = assemble(entries, spec.kind, limits)

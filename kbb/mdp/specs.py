@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-T = TypeVar("T")
+from kbb.validation import FailsFast
 
 Label = int | str | float | bool
-Column = Annotated[list[T], Field(fail_fast=True)]  # one mistake repeated a million times is reported once
-Matrix = Column[Column[float]]
+Matrix = list[list[float]]
 Start = dict[Label, float] | list[float] | int | str
 
 START = (
@@ -30,7 +29,7 @@ class SpecLimits(BaseModel):
     )
 
 
-class _Strict(BaseModel):
+class _Strict(FailsFast):
     model_config = ConfigDict(extra="forbid")
 
 
@@ -38,12 +37,12 @@ class TabularSpec(_Strict):
     """A finite MDP as parallel lists, with one entry per outcome of a state and action. Repeated entries add up."""
 
     kind: Literal["tabular"]
-    state: Column[Label] = Field(description="The state that is left.")
-    next_state: Column[Label] = Field(description="The state that is reached. One that is never left is an ending.")
-    probability: Column[float] = Field(description="Sums to 1 over the entries of each state and action.")
-    reward: Column[float] = Field(description="Earned when this outcome happens.")
-    action: Column[Label] | None = Field(None, description="An action with no entries in a state is forbidden there.")
-    terminal: Column[bool] | None = Field(None, description="Whether this outcome ends the episode.")
+    state: list[Label] = Field(description="The state that is left.")
+    next_state: list[Label] = Field(description="The state that is reached. One that is never left is an ending.")
+    probability: list[float] = Field(description="Sums to 1 over the entries of each state and action.")
+    reward: list[float] = Field(description="Earned when this outcome happens.")
+    action: list[Label] | None = Field(None, description="An action with no entries in a state is forbidden there.")
+    terminal: list[bool] | None = Field(None, description="Whether this outcome ends the episode.")
     start: Start | None = Field(None, description=START)
 
 
@@ -69,7 +68,7 @@ class RandomTabularSpec(_Family):
     kind: Literal["random_tabular"]
     states: int | None = Field(None, ge=1, description="The number of states: 300, or as many as `P` or `reward` has.")
     P: Matrix | None = Field(None, description="The transition matrix.")
-    reward: Column[float] | None = Field(None, description="The reward of each state.")
+    reward: list[float] | None = Field(None, description="The reward of each state.")
 
 
 class CircleSpec(_Family):
@@ -77,7 +76,7 @@ class CircleSpec(_Family):
 
     kind: Literal["circle"]
     states: int | None = Field(None, ge=1, description="The number of states: 200, or as many as `reward` has.")
-    reward: Column[float] | None = Field(None, description="The reward of each state.")
+    reward: list[float] | None = Field(None, description="The reward of each state.")
 
 
 class _System(_Family):

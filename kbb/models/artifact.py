@@ -46,6 +46,7 @@ def unpack(data: bytes) -> dict[str, Any]:
     """What `pack` was given. Malformed contents raise whatever their reader raises."""
     members = _members(data)
     manifest = json.loads(members[MANIFEST])
+    json.dumps(manifest, ensure_ascii=False).encode()  # refuses a lone surrogate, which no answer could show
     if manifest.pop("format") != FORMAT:
         raise not_a_model("its format has another name")
     if (version := manifest.pop("version")) > VERSION:

@@ -177,6 +177,8 @@ def _check(model: Model) -> None:
     described = ([column.name for column in summary.state_columns], [profile.column for profile in model.profiles])
     if described != (names, names) or summary.state != names or summary.actions != model.encoding.actions:
         raise ValueError("its summary describes other columns or actions")
+    if (policy := model.predictor.policy) and not set(policy.inputs) <= {*names, *summary.policy_columns}:
+        raise ValueError("its policy reads other columns than its summary names")
     try_out(model.predictor)
 
 

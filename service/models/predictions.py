@@ -16,6 +16,7 @@ from kbb.errors import LimitError
 from kbb.functions.predictor import Prediction
 from kbb.models.model import Model
 from kbb.tables import read
+from kbb.validation import FailsFast
 from service.bodies import parse_json, skeleton
 from service.problems import invalid
 from service.settings import Settings
@@ -31,16 +32,15 @@ StepsLeft = Annotated[
 State = Annotated[InstanceOf[dict], WithJsonSchema({"title": "State", "type": "object", "additionalProperties": True})]
 
 
-class PredictRequest(BaseModel):
+class PredictRequest(FailsFast):
     """The states to value."""
 
     model_config = ConfigDict(extra="forbid")
 
     states: list[State] = Field(
-        fail_fast=True,
         description="Each maps the model's `state` and `policy_columns` to their cells. A missing cell is null.",
     )
-    include: list[Extra] = Field([], fail_fast=True, description="Further answers to add.")
+    include: list[Extra] = Field([], description="Further answers to add.")
     steps_left: StepsLeft = None
 
 

@@ -67,6 +67,7 @@ def test_loading_a_model_registers_every_part(lifetime_value, tmp_path):
         (lambda manifest: manifest.update(format="other"), "not a kbb model"),
         (lambda manifest: manifest["predictor"].update(part="os.system"), "'os.system'"),
         (lambda manifest: manifest.update(predictor=None), "not a kbb model"),
+        (lambda manifest: manifest["summary"]["dict"].update(warnings=["\ud800"]), "surrogates"),
         (lambda manifest: manifest["summary"]["dict"].update(state=["other"]), "other columns"),
         (lambda manifest: predictor(manifest).update(value=[1]), "not a kbb model"),
         (lambda manifest: table_array(manifest).update(dtype="|O"), "type"),
@@ -85,6 +86,13 @@ def test_a_declared_size_is_checked_before_it_is_allocated(two_steps):
     data = kbb.evaluate(two_steps, 0.5, policy="optimal").to_bytes()
     with pytest.raises(kbb.InputError, match="more actions"):
         kbb.load(edited(data, lambda manifest: predictor(manifest)["policy"]["fields"].update(n_actions=10**12)))
+
+
+def test_a_policy_without_its_column_is_refused(two_steps):
+    table = two_steps | {"plan": ["go"] * 40, "next_plan": ["go"] * 40}
+    data = kbb.evaluate(table, 0.5, policy={"kind": "columns", "action": "plan"}).to_bytes()
+    with pytest.raises(kbb.InputError, match="reads other columns"):
+        kbb.load(edited(data, lambda manifest: predictor(manifest)["policy"]["fields"].update(column=None)))
 
 
 def test_other_files_are_refused(two_steps):

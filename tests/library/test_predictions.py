@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -91,3 +93,17 @@ def test_profiles(lifetime_value):
     points = lifetime_value.profile("engagement").points
     assert 0 < points[0].at < points[-1].at < 1 and points[0].value < points[-1].value
     assert sum(point.share for point in points) == pytest.approx(1)
+
+
+def test_many_states_and_actions_are_answered_in_blocks():
+    actions = [f"a{number}" for number in range(1000)]
+    log = {"state": ["A", "B"] * 1000, "action": np.repeat(actions, 2), "reward": np.arange(2000.0), "done": [1] * 2000}
+    model = kbb.evaluate(log, 0.5, policy="uniform")
+    tracemalloc.start()
+    many = model.predict(A_AND_B * 10_000, ["actions", "std_errors"])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20_000 * 1000 * 8 / 2  # half of one array over all states and actions
+    np.testing.assert_allclose(many.values, [999, 1000] * 10_000)
+    assert many.actions == model.predict(A_AND_B, ["actions"]).actions * 10_000
+    np.testing.assert_array_equal(model.predict(A_AND_B * 600, ["q"]).q[-2:], model.predict(A_AND_B, ["q"]).q)
