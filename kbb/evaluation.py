@@ -56,6 +56,7 @@ def run(
 
         return mdp.solve(source, question, policy_model=policy_model, on_iteration=on_iteration)
     from kbb.estimators.advantage import fit_advantage  # these import XGBoost, which a check does not need
+    from kbb.history.fitting import remembering
     from kbb.trust.study import study
 
     prepared = prepare(source, question, policy_model.predictor if policy_model else None)
@@ -63,14 +64,17 @@ def run(
     pa.default_memory_pool().release_unused()
     _refuse_endless(prepared)
     question, encoding, data, log = prepared.question, prepared.encoding, prepared.transitions, Log(on_iteration)
-    found = study(data, question, encoding, np.random.default_rng(question.seed), log, prepared.logged)
-    result, advantage = found.evaluation, None
+    past = remembering(prepared)
+    found = study(past.data, question, past.encoding, np.random.default_rng(question.seed), log, past.logged)
+    found.findings.history = past.names
+    result, stages, history = past.served(found.asked, found.evaluation, found.stages)
+    advantage = None
     if prepared.taken:
         actions, taken = prepared.taken
         if advantage := fit_advantage(data, result, taken, len(actions)):
             encoding = replace(encoding, actions=actions)
     policy = Learned(found.chooser, data.n_actions, prepared.permissions) if found.chooser else prepared.policy
-    predictor = Predictor(encoding, result.value, policy, _support(data), prepared.endings, advantage, found.stages)
+    predictor = Predictor(encoding, result.value, policy, _support(data), prepared.endings, advantage, stages, history)
     known = data.here if prepared.logged is None else np.arange(len(data), len(data.states))
     rows = np.random.default_rng(0).choice(known, min(len(known), PROFILE_ROWS), replace=False)
     sample = data.states[rows], found.asked.expect(result.q)[rows]

@@ -22,6 +22,11 @@ class SampledOptions(FailsFast):
         50_000, ge=10, le=10_000_000, description="For a spec: the transitions to draw (with `textbook`, each round)."
     )
     horizon: int | None = Field(None, ge=1, le=10_000, description="Count only the next so many steps.")
+    history: bool | None = Field(
+        None,
+        description="For a dataset: whether an episode's earlier rows inform its value. By default the data decide; "
+        "false keeps to the state.",
+    )
     cautious: bool = Field(
         True,
         description="For the `optimal` policy: keep to actions that the log supports, and to the logged choice "

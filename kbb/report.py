@@ -113,6 +113,9 @@ class Findings(Warned):
         default_factory=list,
         description="With a horizon: the expected reward of each step, discounted, so that they sum to `policy_value`.",
     )
+    history: list[str] = Field(
+        default_factory=list, description="What is remembered of an episode's earlier rows. Empty if nothing is."
+    )
     importance: dict[str, float] = Field(
         default_factory=dict,
         description="Each state column's share of the variation in value, largest first. The shares sum to 1, "

@@ -11,7 +11,7 @@ FORBIDDEN = {"service", "fastapi", "starlette", "uvicorn", "httpx", "sqlalchemy"
 # From the bottom up. A module may import only from its own place and from those before it.
 LAYERS = (
     *("arrays", "errors", "threads", "validation", "options", "question", "report"),
-    *("core", "tables", "functions", "data", "learners", "estimators", "trust", "models", "mdp"),
+    *("core", "tables", "functions", "data", "learners", "estimators", "history", "trust", "models", "mdp"),
     *("examples", "evaluation", "interface", "__init__"),
 )
 

@@ -43,6 +43,8 @@ class Transitions:
     allowed: Flags | None = None  # (m, n_actions)
     propensity: Floats | None = None  # (n,) the logging policy's probability of `action`
     unmatched: Flags | None = None  # (n,) endings in the log's last period, whose survivors have no next state
+    time: Floats | None = None  # (n,) when each step began, by the log's own clock
+    remembered: int = 0  # how many of the last columns of `states` sum up the episode's earlier steps
     objective: Objective = field(default_factory=Objective)
     count: Floats | None = None  # (n,) the independent rows that each stands for, which `weight` already includes
 
@@ -102,6 +104,11 @@ class Transitions:
         """The same rows, asking for the value of the policy with the probabilities `target`, (m, n_actions)."""
         return replace(self, target=target)
 
+    def without_history(self) -> Transitions:
+        """The same rows with bare states."""
+        width = len(self.levels) - self.remembered
+        return replace(self, states=self.states[:, :width], levels=self.levels[:width], remembered=0)
+
     def without_horizon(self) -> Transitions:
         """A question much like this one, in which a further discount stands in for the horizon."""
         return replace(self, discount=self.discount * self.objective.survival, objective=Objective())
@@ -133,4 +140,5 @@ class Transitions:
             propensity=None if self.propensity is None else self.propensity[keep],
             count=None if self.count is None else self.count[keep],
             unmatched=None if self.unmatched is None else self.unmatched[keep],
+            time=None if self.time is None else self.time[keep],
         )

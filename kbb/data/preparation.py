@@ -67,6 +67,10 @@ def prepare(table: Table, question: Question, policy_model: Predictor | None = N
         value_of="an episode, from its first state" if steps.first_states else "the state of an average row",
     )
     data = _transitions(steps, states, encoding, weight, columns, question.gamma)
+    if columns.time:
+        data = replace(
+            data, time=table.times(columns.time)[steps.leaving.rows] * (-1) ** (columns.order == "descending")
+        )
     prepared = Prepared(data, encoding, question.model_copy(update={"columns": columns}), usage)
     if question.policy and question.policy.kind != "logged":
         prepared = _with_policy(prepared, steps, earlier, notes)

@@ -14,6 +14,7 @@ from kbb.arrays import Flags, Floats, Ints
 from kbb.core.results import Chooser, Decision, ValueFunction
 from kbb.errors import InputError
 from kbb.functions.blocks import BLOCK_CELLS, blocks
+from kbb.functions.history import History
 from kbb.functions.lookup import fingerprints
 from kbb.functions.parts import part
 from kbb.functions.policies import Borrowed, Control, LargestQ, Learned, Rule, StateTable
@@ -75,6 +76,7 @@ class Predictor:
     endings: list[str] = field(default_factory=list)  # with one state column: the states that are worth 0
     advantage: Advantage | None = None  # for the logged policy: what turns its V into Q
     stages: Stages | None = None  # with a horizon
+    history: History | None = None  # where it matters; `value` is then the mean over histories
 
     @property
     def chooser(self) -> Chooser:

@@ -56,6 +56,8 @@ class ModelSummary(Findings):
             lines["Data"] = _usage(self.data)
         if self.data and self.data.roles:
             lines |= {"Read as": f"{self.data.layout}; {self.data.roles}", "The value is that of": self.data.value_of}
+        if self.history:
+            lines["History"] = "an episode's earlier rows inform its value"
         if self.overlap:
             lines["Overlap"] = (
                 f"{self.overlap.effective_rows:,.0f} effective rows; "

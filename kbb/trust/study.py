@@ -14,10 +14,10 @@ from kbb.core.transitions import Transitions
 from kbb.errors import InputError
 from kbb.estimators.crossfit import cross_fitted
 from kbb.estimators.edges import edge_limits
-from kbb.estimators.methods import estimator_for
 from kbb.estimators.tabular.states import is_finite
 from kbb.functions.encoding import Encoding
 from kbb.functions.stages import Stages
+from kbb.history.estimators import estimator_for
 from kbb.question import Question
 from kbb.report import Caveat, Findings
 from kbb.trust.calibration import calibrate
@@ -116,7 +116,7 @@ def _warnings(findings: Findings, transitions: int, optimal: bool) -> Iterator[C
         yield Caveat(
             "state_misses_something",
             "The state seems to miss something: how an episode has gone so far predicts its returns beyond what the "
-            "fitted values do. Add columns that describe its history or its kind, such as recent rewards or a segment.",
+            "fitted values do. Add any columns that tell kinds of episodes apart, such as a segment.",
         )
     if transitions < FEW_TRANSITIONS:
         yield Caveat("few_rows", f"With so few transitions ({transitions}), the interval is only a rough guide.")

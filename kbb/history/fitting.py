@@ -1,0 +1,76 @@
+"""History columns go onto the states before a fit, and are averaged out of what is served for a bare state."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kbb.arrays import Floats, Ints
+from kbb.core.objective import Objective
+from kbb.core.results import Evaluation
+from kbb.core.transitions import Transitions
+from kbb.data import Prepared
+from kbb.functions.encoding import Encoding, numeric_feature
+from kbb.functions.history import History, Recall
+from kbb.functions.stages import Stages
+from kbb.history.averaging import mean_over_histories
+from kbb.history.detection import what_to_remember
+
+
+@dataclass(frozen=True)
+class Past:
+    """What to fit: as in `Prepared`, but with any history columns after the others."""
+
+    data: Transitions
+    logged: Transitions | None
+    encoding: Encoding
+    recall: Recall | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return self.recall.memory.names if self.recall else []
+
+    def served(
+        self, asked: Transitions, result: Evaluation, stages: Stages | None
+    ) -> tuple[Evaluation, Stages | None, History | None]:
+        """The fit of `asked` and its stages as functions of the bare state, and the part that knows histories."""
+        if not self.recall:
+            return result, stages, None
+        means = mean_over_histories(asked, stages.values if stages else [result.value])
+        history = History(self.recall, result.value, stages and replace(stages, choosers=[]))
+        return replace(result, value=means[-1]), stages and replace(stages, values=means), history
+
+
+def remembering(prepared: Prepared) -> Past:
+    """What is remembered depends on the logged policy's transitions alone, so it is the same for every policy."""
+    data, encoding, options = prepared.transitions, prepared.encoding, prepared.question.options
+    wanted = getattr(options, "history", False)
+    logged = data.as_logged() if prepared.logged is None else prepared.logged
+    labels, actions = prepared.taken or (encoding.actions, data.taken)
+    endless = replace(logged, objective=Objective(options.horizon)).without_horizon()
+    memory = None if wanted is False else what_to_remember(endless, actions, encoding, insist=bool(wanted))
+    if memory is None:
+        return Past(data, prepared.logged, encoding)
+
+    columns = memory(logged, actions)
+    recall = Recall(memory, list(map(numeric_feature, memory.names, columns.T)), labels)
+    histories = recall.encode(columns)
+    named = replace(encoding, controls=encoding.controls + recall.features)
+    if prepared.logged is None:
+        return Past(_with(data, histories), None, named, recall)
+    return Past(_with(data, histories[_origins(data, logged)]), _with(logged, histories), named, recall)
+
+
+def _with(data: Transitions, histories: Floats) -> Transitions:
+    count = histories.shape[1]
+    states = np.hstack([data.states, histories])
+    return replace(data, states=states, levels=np.pad(data.levels, (0, count)), remembered=count)
+
+
+def _origins(controlled: Transitions, logged: Transitions) -> Ints:
+    """With continuous actions, a logged state is there once for each action. This gives each its original."""
+    origins, going = np.zeros(len(controlled.states), np.intp), logged.discount > 0
+    origins[controlled.after[going]], origins[controlled.start] = logged.after[going], logged.start
+    origins[controlled.here] = logged.here
+    return origins
