@@ -13,6 +13,7 @@ from kbb.estimators.tabular.edge import MORE_THAN_CUT_OFFS
 from kbb.estimators.tabular.noise import Noise
 from kbb.estimators.tabular.outlook import Outlook
 from kbb.functions.encoding import Encoding
+from kbb.functions.finite import StateIndex
 from kbb.report import Caveat
 
 NAMED = 5
@@ -36,7 +37,8 @@ class Gaps:
     def variance(self) -> float:
         """What the guesses add to that of the policy's value: errors that cancel between pairs, and shared ones."""
         apart = self.first.noise.action * (self.pairs**2).sum()
-        shared = max(self._shared_error(self.first.q, self.first.noise), self._unpaid())
+        elsewhere = self._as_nearby() if (self.mdp.data.levels == 0).any() else self._unpaid()
+        shared = max(self._shared_error(self.first.q, self.first.noise), elsewhere)
         return float(apart + shared**2 + (self.mdp.starts @ self.first.doubt) ** 2)
 
     def refuse_if_decisive(self, names: Encoding) -> None:
@@ -44,7 +46,7 @@ class Gaps:
         if np.sort(self.pairs, axis=None)[-NAMED:].sum() > MOSTLY * self.steps:
             raise InputError(
                 "unsupported_action",
-                f"The policy mostly does what the log never shows: {self._name_pairs(names)}. "
+                f"The policy mostly does what the log does not cover: {self._name_pairs(names)}. "
                 "Evaluate a policy that keeps to logged actions there, or log those actions first.",
             )
         if self.stranded > MOSTLY and self.mdp.arrivals[self.dead_ends.argmax()] >= MORE_THAN_CUT_OFFS:
@@ -89,8 +91,17 @@ class Gaps:
         doubt = np.sqrt((share**2 * (noise.variance + noise.action)).sum())
         return min(worst, float((abs(edge) + 2 * doubt) * self.pairs.sum()))
 
+    def _as_nearby(self) -> float:
+        """What the guessed actions would add or cost, were each worth what it is in the nearest state that shows it."""
+        mdp, q, total = self.mdp, self.first.q, 0.0
+        for action in np.flatnonzero(self.pairs.any(axis=0) & mdp.logged.any(axis=0)):
+            guessed, shown = np.flatnonzero(self.pairs[:, action]), np.flatnonzero(mdp.logged[:, action])
+            nearest = shown[StateIndex(mdp.states.rows[shown], mdp.data.levels).find(mdp.states.rows[guessed])]
+            total += self.pairs[guessed, action] @ (q[nearest, action] - q[guessed, action])
+        return abs(float(total))
+
     def _unpaid(self) -> float:
-        """What the guessed actions would add or cost, were their rewards as where the log does show them.
+        """The same for labels, which have no neighbours: were the actions' rewards as where the log does show them.
 
         The guess assumes that what follows makes up for this, as it may where the logged policy chose them.
         """

@@ -17,12 +17,14 @@ from kbb.core.results import Chooser, Decision
 from kbb.estimators.tabular.chain import EmpiricalMdp, normalised
 from kbb.estimators.tabular.noise import Noise, probes
 from kbb.estimators.tabular.outlook import Outlook, Stage, backward_induction, follow, for_ever
+from kbb.functions.choosers import greedy
 from kbb.functions.finite import StateIndex, WaryChooser, wary
 from kbb.functions.lookup import fingerprints
 from kbb.functions.predictor import drawn
 
-CAUTION = 1.0  # standard errors by which the log's commonest action must gain; a rarer one needs more
+CAUTION = 0.5  # standard errors by which the log's commonest action must gain; a rarer one needs more
 RISK = 2.0  # standard errors taken off a policy's value for what it risks
+USUAL_RISK = 5.0  # a policy's standard error, over the logged one's, beyond which it is caught where the log is thin
 DAMPING = 1 - 1e-7  # at gamma 1, a policy met on the way may never end, and still needs a finite value
 FREE_ROUNDS = 4
 MOST_ROUNDS = 1000
@@ -127,31 +129,35 @@ class PolicySearch:
         """Settle states on one action, until always taking the drawn actions is no worse than the logged policy.
 
         A prediction draws the same action for a state every time. An engine that the log replaces in one month of
-        twenty might so be kept for ever. The states whose draws cost most go first, to their best action.
+        twenty might so be kept for ever. The states whose draws cost most are settled first.
         """
         mdp, menus = self.mdp, self.menus
         floor, noise = _value_and_noise(mdp, logged)
-        for repairs in range(REPAIRS):
+        for _ in range(REPAIRS):
             try:
                 served = follow(mdp, [menus.served(choice) for choice in choices])
                 value, risk = _value_and_noise(mdp, served)
-                if value - RISK * max(risk - RISK * noise, 0) >= floor - RISK * noise:
+                if value - RISK * max(risk - USUAL_RISK * noise, 0) >= floor - RISK * noise:
                     break
                 visits = served.visits
             except EndlessReward as endless:
                 visits = 1.0 * (np.arange(mdp.shape[0]) == endless.state)
-            stages = follow(mdp, [menus.policy(choice) for choice in choices]).stages
-            worth = [self._at_worst(stage) for stage in stages]
-            best = np.where(mdp.logged, worth[-1], -np.inf).max(axis=1)
-            shortfall = best - (menus.served(choices[-1]) * worth[-1]).sum(axis=1)
-            cost = visits * np.where(mdp.left & (choices[-1].gain.max(axis=1) <= 0), shortfall, 0)
-            costly = mdp.left & (cost >= cost.max() / 2 if repairs < REPAIRS - 1 else True)
-            choices = [_settled(mdp, *each, costly) for each in zip(choices, worth, strict=True)]
+            first = follow(mdp, [menus.policy(choice) for choice in choices]).first
+            at_worst = first.q - RISK * (mdp.successors @ first.doubt).reshape(mdp.shape)
+            switch = self._switch(choices[-1])
+            costs = [visits * (switch * table).sum(axis=1) for table in (choices[-1].gain, at_worst)]
+            cost = costs[0] if costs[0].max() > 0 else costs[1]
+            if cost.max() <= 0:
+                break
+            settles = (cost >= cost.max() / 2)[:, None] & (switch > 0)
+            choices = [_settled(choice, settles) for choice in choices]
         return choices
 
-    def _at_worst(self, stage: Stage) -> Floats:
-        """Q, less what each action risks at dead ends."""
-        return stage.q - RISK * (self.mdp.successors @ stage.doubt).reshape(self.mdp.shape)
+    def _switch(self, choice: Choice) -> Floats:
+        """Where a state's action is drawn, the change to its policy from that to the surest other logged action."""
+        served = self.menus.served(choice)
+        others = self.mdp.logged & (served == 0) & (self.menus.policy(choice) > 0)
+        return (greedy(choice.gain, others).probabilities - served) * others.any(axis=1, keepdims=True)
 
     def chooser(self, choice: Choice) -> WaryChooser:
         """A dead end on the edge acts as its neighbours do, and any other as the whole log did."""
@@ -191,8 +197,7 @@ def _value_and_noise(mdp: EmpiricalMdp, outlook: Outlook) -> tuple[float, float]
     return float(mdp.starts @ first.v), float(np.sqrt(variance))
 
 
-def _settled(mdp: EmpiricalMdp, choice: Choice, q: Floats, states: Flags) -> Choice:
-    """The choice, but where `states` keep to the log they take the logged action with the largest `q`."""
-    settles = (states & (choice.gain.max(axis=1) <= 0))[:, None]
-    best = np.eye(mdp.shape[1])[np.where(mdp.logged, q, -np.inf).argmax(axis=1)]
-    return replace(choice, gain=np.where(settles & (best > 0), np.finfo(float).tiny, choice.gain))
+def _settled(choice: Choice, pairs: Flags) -> Choice:
+    """The choice, but a state that keeps to the log takes the action that `pairs` marks, if any."""
+    keeps = choice.gain.max(axis=1, keepdims=True) <= 0
+    return replace(choice, gain=np.where(pairs & keeps, np.finfo(float).tiny, choice.gain))

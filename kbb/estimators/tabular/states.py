@@ -13,6 +13,7 @@ from kbb.functions.lookup import fingerprints, is_label
 
 ALWAYS_FINITE = 10  # distinct states
 RECURRING_SHARE = 0.9
+TAIL_SHARE = 0.02  # of the rows: a single column, such as an age, may trail off into values that are rare
 STATES_PER_VISIT = 10  # among k states, "often" is k / 10 times: the more states, the more a smooth fit can pool
 
 
@@ -35,7 +36,9 @@ def is_finite(data: Transitions) -> bool:
         return False
     states = number_states(data)
     visits = np.bincount(states.code[data.here], minlength=len(states))
-    return len(states) <= ALWAYS_FINITE or bool(np.mean(visits >= len(states) / STATES_PER_VISIT) >= RECURRING_SHARE)
+    often = visits >= len(states) / STATES_PER_VISIT
+    thin_tail = len(data.levels) == 1 and visits[~often].sum() <= TAIL_SHARE * visits.sum()
+    return len(states) <= ALWAYS_FINITE or bool(often.mean() >= RECURRING_SHARE or thin_tail)
 
 
 def number_states(data: Transitions) -> FiniteStates:
