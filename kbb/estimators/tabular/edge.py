@@ -17,7 +17,7 @@ from kbb.core.transitions import Transitions
 from kbb.estimators.edges import CLOCK_EDGE, HANDFUL
 from kbb.estimators.tabular.states import FiniteStates
 
-ENOUGH_ENDINGS = 20  # among the rows that speak for a dead end, at the whole log's rate
+ENOUGH_ENDINGS = 100  # among the rows that speak for a dead end, at the whole log's rate
 MORE_THAN_CUT_OFFS = 10  # arrivals at a dead end
 CLOCK_STEPS = 0.95  # a clock moves the same way in this share of the steps
 TREND_REACH = 2 / 3  # of the way across the log
@@ -29,7 +29,7 @@ class Edge:
 
     neighbours: sparse.csr_array  # the shares of the states that speak for it
     # The states further in less those neighbours, times the steps that a walk takes from the neighbours back to the
-    # dead end. Things may change beyond the edge as much as they did on the way there.
+    # dead end. Things may go on changing beyond the edge as they did on the way there.
     trend: sparse.csr_array
 
     @property
@@ -50,18 +50,28 @@ def find_edge(data: Transitions, states: FiniteStates, rows: Floats, arrivals: F
     if len(dead_ends) and numeric.any():
         clocks, endings = _clocks(data) * numeric, np.mean(data.discount == 0)
         enough = max(HANDFUL, ENOUGH_ENDINGS / endings if endings else 0)
+        lifetime = 1 / max(1 - float(data.discount.mean()) * data.objective.survival, 1e-9)
         suspicious = min(MORE_THAN_CUT_OFFS, np.count_nonzero((data.discount > 0) & ~data.continues) / 2)
         for state in dead_ends:
             line, gaps = _line(states.rows[state], states.rows[left], numeric)
-            if not len(line) or (arrivals[state] > suspicious and not (gaps[0] * clocks > 0).any()):
-                continue
-            line, distance = left[line], np.linalg.norm(gaps, axis=1)
-            last = np.searchsorted(rows[line].cumsum(), min(enough, CLOCK_EDGE * rows[line].sum()))
-            reaches = distance[last], max(TREND_REACH * distance[-1], distance[min(last + 1, len(line) - 1)])
-            near, further = (rows[line] * (distance <= reach) for reach in reaches)
-            near, further = near / near.sum(), further / further.sum()
-            neighbours[state, line], trend[state, line] = near, (further - near) * (near @ distance / distance[0])
+            on_clock = (gaps[:1] * clocks > 0).any()
+            if len(line) and (on_clock or arrivals[state] <= suspicious):
+                line, distance = left[line], np.linalg.norm(gaps, axis=1)
+                weights = _weights(rows[line], distance / distance[0], enough, lifetime * on_clock)
+                neighbours[state, line], trend[state, line] = weights
     return Edge(sparse.csr_array(neighbours), sparse.csr_array(trend))
+
+
+def _weights(rows: Floats, steps: Floats, enough: float, lifetime: float) -> tuple[Floats, Floats]:
+    """A dead end's rows of `Edge`, from those of the states that lie so many `steps` from it, nearest first.
+
+    The trend is carried on for the `lifetime` to come, and at most as far again as the log reaches.
+    """
+    last = int(np.searchsorted(rows.cumsum(), min(enough, CLOCK_EDGE * rows.sum())))
+    reaches = steps[last], max(TREND_REACH * steps[-1], steps[min(last + 1, len(rows) - 1)])
+    near, further = (rows * (steps <= reach) / (rows @ (steps <= reach)) for reach in reaches)
+    carried = max(1, min(lifetime, steps[-1]) / ((further - near) @ steps or 1))
+    return near, (further - near) * carried * (near @ steps)
 
 
 def _line(state: Floats, others: Floats, numeric: Flags) -> tuple[Ints, Floats]:

@@ -18,6 +18,7 @@ from kbb.errors import InputError
 from kbb.estimators.crossfit import cross_fitted
 from kbb.estimators.tabular.chain import EmpiricalMdp
 from kbb.estimators.tabular.gaps import Gaps
+from kbb.estimators.tabular.noise import THIN_ROWS
 from kbb.estimators.tabular.outlook import Outlook, Stage, follow, stage_steps
 from kbb.estimators.tabular.policy import Choice, Menus, PolicySearch
 from kbb.estimators.tabular.states import number_states
@@ -25,7 +26,6 @@ from kbb.functions.encoding import Encoding
 from kbb.functions.finite import StateIndex, TableValues
 
 FOLDS = 5
-THIN_ROWS = 5  # a pair with fewer rows is hardly covered
 MOST_LUCK = 10.0  # standard errors of a state's value
 
 
@@ -48,11 +48,10 @@ class TabularEstimator:
 
     def optimise(self, data: Transitions, log: Log) -> Search:
         mdp = EmpiricalMdp(data, number_states(data))
-        search, logged = PolicySearch(mdp, self.cautious, self.rng), None
+        search = PolicySearch(mdp, self.cautious, self.rng)
         choices, stable = _search(search, log)
-        with suppress(EndlessReward):  # the logged policy may have no value where the best one does
-            logged = follow(mdp, [mdp.behaviour])
-        if logged and search.cautious:
+        logged = search.from_anywhere([mdp.behaviour])
+        if search.cautious:
             choices = search.safe_to_serve(choices, logged)
         outlook = self._follow(mdp, [search.menus.policy(choice) for choice in choices])
         result = replace(
@@ -62,7 +61,7 @@ class TabularEstimator:
         target = choosers[-1].decide(data.states, data.allowed).probabilities
         trial = cache(partial(replace(self, served=False)._trial, data))
         found = Search(result, choosers[-1], target, choosers if data.objective.horizon else [], trial)
-        if not (logged and self.served):
+        if not self.served:
             return found
         luck = _luck(mdp, outlook, logged, result.estimate - cross_fitted(data, found)[0].value)
         values = [
@@ -102,7 +101,7 @@ class TabularEstimator:
         gaps, first, horizon = Gaps(mdp, outlook), outlook.first, mdp.data.objective.horizon
         if self.served:
             gaps.refuse_if_decisive(self.names)
-        unseen = first.noise.single * (outlook.taken[mdp.counts == 1] ** 2).sum()
+        unseen = (first.noise.unseen * outlook.taken**2).sum()
         thin = outlook.asked[:-1][mdp.counts[:-1] < THIN_ROWS].sum()
         values = [_values(mdp, stage) for stage in outlook.stages]
         _record(log, mdp, first)

@@ -11,7 +11,8 @@ from kbb.arrays import Floats
 from kbb.core.graph import recurrent
 from kbb.estimators.tabular.chain import EmpiricalMdp, solve_chain
 
-PRIOR_ROWS = 2  # a pair's variance leans on the pooled one as if that were worth this many rows
+PRIOR_ROWS = 2  # a pair's variance leans on its action's or the whole log's, as if that were worth this many rows
+THIN_ROWS = 5  # a pair with fewer rows is hardly covered
 DENSE_STATES = 1000
 PROBES = 32
 
@@ -20,9 +21,8 @@ PROBES = 32
 class Noise:
     """The scatter of r + discount * V(next state) within each pair. Tables are (k + 1, n_actions)."""
 
-    pooled: float  # the variance of one row; 0 where no pair repeats
-    variance: Floats  # the table of that of each pair's mean, and 0 for a pair that was never logged
-    single: float  # the variance of a pair that was logged once, whose residual is 0
+    variance: Floats  # the table of the variance of each pair's mean, and 0 for a pair that was never logged
+    unseen: Floats  # the table of the part of it that the residuals of a few like rows do not show
     action: float  # that of the guess at an action that a state never shows
     own: Floats  # the table of that of Q, guesses included, were the next states' values known
 
@@ -36,17 +36,18 @@ def measure_noise(mdp: EmpiricalMdp, q: Floats, following: Floats) -> Noise:
     counts = mdp.counts
     freedom, squares = np.maximum(counts - 1, 0), counts * mdp.scatter(following)
     pooled = float(squares.sum() / max(freedom.sum(), 1))
-    variance = (squares + PRIOR_ROWS * pooled) / (freedom + PRIOR_ROWS) * mdp.noise_share
+    by_action = (squares.sum(axis=0) + PRIOR_ROWS * pooled) / (freedom.sum(axis=0) + PRIOR_ROWS)
+    variance = (squares + PRIOR_ROWS * np.maximum(by_action, pooled)) / (freedom + PRIOR_ROWS) * mdp.noise_share
     centred = q - (counts * q).sum() / counts.sum()
     overall = float((squares + counts * centred**2).sum() / counts.sum())
-    single = pooled if counts.max() > 1 else overall
     if mdp.logged.sum() > mdp.left.sum():
         action = _between_actions(mdp, q, pooled)
     else:
         action = overall or float((counts * q**2).sum() / counts.sum())
-    logged = np.where(counts == 1, single, variance)
+    logged = variance if counts.max() > 1 else overall * counts
+    unseen = (logged - squares / freedom.clip(min=1) * mdp.noise_share).clip(min=0) * (counts < THIN_ROWS)
     guessed = action + (mdp.behaviour**2 * logged).sum(axis=1, keepdims=True)
-    return Noise(pooled, variance, single, action, np.where(mdp.logged, logged, guessed) * mdp.left[:, None])
+    return Noise(variance, unseen, action, np.where(mdp.logged, logged, guessed) * mdp.left[:, None])
 
 
 def _between_actions(mdp: EmpiricalMdp, q: Floats, pooled: float) -> float:

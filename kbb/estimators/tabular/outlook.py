@@ -18,7 +18,7 @@ from kbb.estimators.tabular.chain import EmpiricalMdp, solve_chain
 from kbb.estimators.tabular.noise import Noise, dead_end_doubt, measure_noise, passing_moves, trend_errors, value_errors
 
 BLOCKS = 64  # of steps, within each of which the next states' values are taken to be alike for the interval
-NEGLIGIBLE = 1e-13  # a relative change in the values, or a chance of getting this far
+NEGLIGIBLE = 1e-12  # a relative change in the values, or a chance of getting this far
 
 # The policy's table at a stage, from its number, Q, Q's noise, and errors that the next states' values may have.
 Decide = Callable[[int, Floats, Noise, Floats], Floats]
@@ -59,14 +59,24 @@ def stage_steps(mdp: EmpiricalMdp) -> list[int]:
     return mdp.data.objective.stages_of_table(mdp.mass.size)
 
 
-def follow(mdp: EmpiricalMdp, policies: list[Floats], rng: np.random.Generator | None = None) -> Outlook:
-    """`policies` has one table, or one for each stage of the horizon. With `rng`, each state gets a variance."""
+def follow(
+    mdp: EmpiricalMdp,
+    policies: list[Floats],
+    rng: np.random.Generator | None = None,
+    damping: float = 1.0,
+    starts: Floats | None = None,
+) -> Outlook:
+    """`policies` has one table, or one for each stage of the horizon. With `rng`, each state gets a variance.
+
+    `damping` is a further discount where there is no horizon, and `starts` replaces the log's own.
+    """
+    starts = mdp.starts if starts is None else starts
     if mdp.data.objective.horizon:
         stages, means = backward_induction(mdp, lambda stage, *_: policies[stage % len(policies)], rng)
-        return _forward(mdp, stages, means)
+        return _forward(mdp, stages, means, starts)
     probed = noises.probes(mdp.shape[0], rng) if rng and mdp.shape[0] > noises.DENSE_STATES else None
-    stage, moves, _ = for_ever(mdp, policies[0], with_errors=rng is not None, probed=probed)
-    visits = solve_chain(sparse.csr_array(moves.T), mdp.starts).clip(min=0)
+    stage, moves, _ = for_ever(mdp, policies[0], with_errors=rng is not None, probed=probed, damping=damping)
+    visits = solve_chain(sparse.csr_array(moves.T), starts).clip(min=0)
     taken = visits[:, None] * mdp.supported(stage.policy)
     asked = visits[:, None] * stage.policy
     return Outlook([stage], visits, asked, taken, lambda: taken.ravel()[mdp.pair] * mdp.outcomes(stage.v), [])
@@ -128,10 +138,10 @@ def backward_induction(
     return stages, means / np.bincount(block)[:, None]
 
 
-def _forward(mdp: EmpiricalMdp, stages: list[Stage], means: Floats) -> Outlook:
+def _forward(mdp: EmpiricalMdp, stages: list[Stage], means: Floats, starts: Floats) -> Outlook:
     block, steps = _blocks(mdp), stage_steps(mdp)
     backwards, stand_ins, entries = mdp.successors.T, mdp.stand_ins.T, mdp.successors.tocoo()
-    here, visits, by_step = mdp.starts, np.zeros(mdp.shape[0]), np.zeros(len(block))
+    here, visits, by_step = starts, np.zeros(mdp.shape[0]), np.zeros(len(block))
     asked, taken, in_block = np.zeros((3, *mdp.shape))
     ahead = np.zeros(entries.nnz)  # for each pair and next state, the visits times that state's value
     for stage, done, last in reversed(list(zip(stages, [0, *steps], steps, strict=False))):

@@ -12,15 +12,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kbb.arrays import Flags, Floats, Ints
-from kbb.core.chain import EndlessReward
 from kbb.core.results import Chooser, Decision
 from kbb.estimators.tabular.chain import EmpiricalMdp, normalised
 from kbb.estimators.tabular.noise import Noise, probes
 from kbb.estimators.tabular.outlook import Outlook, Stage, backward_induction, follow, for_ever
-from kbb.functions.choosers import greedy
 from kbb.functions.finite import StateIndex, WaryChooser, wary
 from kbb.functions.lookup import fingerprints
-from kbb.functions.predictor import drawn
+from kbb.functions.predictor import drawn, expected
 
 CAUTION = 0.5  # standard errors by which the log's commonest action must gain; a rarer one needs more
 RISK = 2.0  # standard errors taken off a policy's value for what it risks
@@ -28,7 +26,7 @@ USUAL_RISK = 5.0  # a policy's standard error, over the logged one's, beyond whi
 DAMPING = 1 - 1e-7  # at gamma 1, a policy met on the way may never end, and still needs a finite value
 FREE_ROUNDS = 4
 MOST_ROUNDS = 1000
-REPAIRS = 6
+REPAIRS = 8
 CELLS_AT_ONCE = 4_000_000
 TIE = 1e-9  # relative to the largest value
 
@@ -86,6 +84,7 @@ class PolicySearch:
         # better. The likelihood ratio exp(z² / 2) has to make up for that.
         rarity = mdp.behaviour.max(axis=1, keepdims=True) / np.where(mdp.logged, mdp.behaviour, 1)
         self._hurdle = np.sqrt(CAUTION**2 + 2 * np.log(rarity.clip(min=1)))
+        self._damping = DAMPING if mdp.data.discount.max() > DAMPING else 1.0
         self._popularity = mdp.mass.sum(axis=0) / mdp.mass.sum()
 
     def backwards(self) -> list[Choice]:
@@ -106,10 +105,9 @@ class PolicySearch:
         policy only if that raises Q, which must end.
         """
         mdp, probed = self.mdp, probes(self.mdp.shape[0], self.rng)
-        damping = DAMPING if mdp.data.discount.max() > DAMPING else 1.0
 
         def improved(policy: Floats) -> tuple[Stage, Choice]:
-            stage, _, errors = for_ever(mdp, policy, self.cautious, probed, damping)
+            stage, _, errors = for_ever(mdp, policy, self.cautious, probed, self._damping)
             return stage, self._choice(stage.q, stage.noise, np.column_stack([errors, stage.doubt]))
 
         choice = improved(mdp.behaviour)[1]
@@ -125,39 +123,32 @@ class PolicySearch:
             record(stage)
         return choice, False
 
+    def from_anywhere(self, policies: list[Floats]) -> Outlook:
+        """The outlook from all of the log's states, since chance may lead to one that a policy's own rows do not."""
+        return follow(self.mdp, policies, self.rng, self._damping, self.mdp.occupancy)
+
     def safe_to_serve(self, choices: list[Choice], logged: Outlook) -> list[Choice]:
-        """Settle states on one action, until always taking the drawn actions is no worse than the logged policy.
+        """Change the costliest states, until always taking the served actions is no worse than the logged policy.
 
         A prediction draws the same action for a state every time. An engine that the log replaces in one month of
-        twenty might so be kept for ever. The states whose draws cost most are settled first.
+        twenty might so be kept for ever, in a last state whose few rows look harmless. Each repair is a step of policy
+        iteration on those actions, with the standard errors of all that follows counted as a loss.
         """
-        mdp, menus = self.mdp, self.menus
-        floor, noise = _value_and_noise(mdp, logged)
+        mdp, tried = self.mdp, []
+        floor, usual = _value_and_risk(mdp, logged.first)
+        noise = np.sqrt((logged.taken**2 * logged.first.noise.own).sum() + (mdp.occupancy @ logged.first.doubt) ** 2)
         for _ in range(REPAIRS):
-            try:
-                served = follow(mdp, [menus.served(choice) for choice in choices])
-                value, risk = _value_and_noise(mdp, served)
-                if value - RISK * max(risk - USUAL_RISK * noise, 0) >= floor - RISK * noise:
-                    break
-                visits = served.visits
-            except EndlessReward as endless:
-                visits = 1.0 * (np.arange(mdp.shape[0]) == endless.state)
-            first = follow(mdp, [menus.policy(choice) for choice in choices]).first
-            at_worst = first.q - RISK * (mdp.successors @ first.doubt).reshape(mdp.shape)
-            switch = self._switch(choices[-1])
-            costs = [visits * (switch * table).sum(axis=1) for table in (choices[-1].gain, at_worst)]
-            cost = costs[0] if costs[0].max() > 0 else costs[1]
-            if cost.max() <= 0:
+            policies = [self.menus.served(choice) for choice in choices]
+            served = self.from_anywhere(policies)
+            value, risk = _value_and_risk(mdp, served.first)
+            tried.append((value - RISK * max(risk - USUAL_RISK * usual, 0), choices))
+            if tried[-1][0] >= floor - RISK * noise:
                 break
-            settles = (cost >= cost.max() / 2)[:, None] & (switch > 0)
-            choices = [_settled(choice, settles) for choice in choices]
-        return choices
-
-    def _switch(self, choice: Choice) -> Floats:
-        """Where a state's action is drawn, the change to its policy from that to the surest other logged action."""
-        served = self.menus.served(choice)
-        others = self.mdp.logged & (served == 0) & (self.menus.policy(choice) > 0)
-        return (greedy(choice.gain, others).probabilities - served) * others.any(axis=1, keepdims=True)
+            at_worst = [_at_worst(mdp, stage) for stage in served.stages]
+            cost = served.visits * mdp.left * (at_worst[-1].max(axis=1) - expected(at_worst[-1], policies[-1]))
+            costly = cost > cost.max() / 2
+            choices = [_settled(choice, costly, q.argmax(axis=1)) for choice, q in zip(choices, at_worst, strict=True)]
+        return max(tried, key=lambda each: each[0])[1]
 
     def chooser(self, choice: Choice) -> WaryChooser:
         """A dead end on the edge acts as its neighbours do, and any other as the whole log did."""
@@ -190,14 +181,19 @@ class PolicySearch:
         return Choice(np.where(mdp.logged, gain, last), mdp.behaviour * self.cautious)
 
 
-def _value_and_noise(mdp: EmpiricalMdp, outlook: Outlook) -> tuple[float, float]:
-    """A policy's value, and roughly its standard error."""
-    first = outlook.first
-    variance = (outlook.taken**2 * first.noise.own).sum() + (mdp.starts @ first.doubt) ** 2
-    return float(mdp.starts @ first.v), float(np.sqrt(variance))
+def _value_and_risk(mdp: EmpiricalMdp, stage: Stage) -> tuple[float, float]:
+    """The mean value of the log's states, and the largest standard error among them."""
+    return float(mdp.occupancy @ stage.v), float(np.sqrt(stage.variance + stage.doubt**2)[mdp.left].max())
 
 
-def _settled(choice: Choice, pairs: Flags) -> Choice:
-    """The choice, but a state that keeps to the log takes the action that `pairs` marks, if any."""
-    keeps = choice.gain.max(axis=1, keepdims=True) <= 0
-    return replace(choice, gain=np.where(pairs & keeps, np.finfo(float).tiny, choice.gain))
+def _at_worst(mdp: EmpiricalMdp, stage: Stage) -> Floats:
+    """Q less `RISK` standard errors. An action that a state never shows is worse than any that it does."""
+    onward = (mdp.successors @ (np.sqrt(stage.variance) + stage.doubt)).reshape(mdp.shape)
+    q = stage.q - RISK * (np.sqrt(stage.noise.own) + onward)
+    return np.where(mdp.logged, q, q.min() - np.abs(q).max())
+
+
+def _settled(choice: Choice, states: Flags, actions: Ints) -> Choice:
+    """The choice, but `states` prefer their `actions` to all else."""
+    pairs = states[:, None] & (actions[:, None] == np.arange(choice.gain.shape[1]))
+    return replace(choice, gain=np.where(pairs, 1 + 2 * np.abs(choice.gain).max(), choice.gain))
