@@ -105,5 +105,6 @@ def _support(data: Transitions) -> Support:
     """Only states that the data leave are supported: nothing is known of one that they merely reach."""
     if not is_label(data.levels) and is_finite(data):
         states = number_states(data)
-        return Listed(states.rows[np.unique(states.code[data.here])])
+        left = data.here if data.unmatched is None or data.unmatched.all() else data.here[~data.unmatched]
+        return Listed(states.rows[np.unique(states.code[left])])
     return fit_support(data.states, data.levels, data.here)
