@@ -43,17 +43,30 @@ def log_steps(reading: Reading, notes: Notes) -> Steps:
     steps = _link(Rows(table, rows), opens, terminal[rows], over[rows], columns, reading.has_episodes, notes)
     if steps.cut_offs < MANY_CUT_OFFS or columns.terminal_row == "own_row" or not reading.needs_order:
         return steps
-    return replace(steps, unmatched=_unmatched_endings(steps, rows, opens, reading))
+    return _with_matched_endings(steps, rows, opens, reading)
 
 
-def _unmatched_endings(steps: Steps, rows: Ints, opens: Flags, reading: Reading) -> Flags | None:
-    """The endings in the log's last period, if that period's survivors were recorded too but give no transitions."""
+def _with_matched_endings(steps: Steps, rows: Ints, opens: Flags, reading: Reading) -> Steps:
+    """An ending always gives a transition, but a survivor only if the next row is there, which overstates endings.
+
+    So each period's endings count by the share of its survivors that give one, and the last period's are unmatched.
+    Only a last period with both endings and survivors shows that a cut-off row is known to have survived its step.
+    """
     times = np.full(reading.table.rows, -np.inf)
     times[rows] = places(opens) if reading.times is None else reading.times[rows]
-    last = times == times.max()
-    unmatched = last[steps.leaving.rows] & steps.ended
-    survivors = np.count_nonzero(last & ~np.isnan(reading.rewards)) - unmatched.sum()
-    return unmatched if unmatched.any() and survivors >= MANY_CUT_OFFS else None
+    cut_offs = np.delete(steps.states.rows, steps.here)
+    periods, lost = np.unique(times[cut_offs[~np.isnan(reading.rewards[cut_offs])]], return_counts=True)
+    of_step, last = times[steps.leaving.rows], times.max()
+    unmatched = (of_step == last) & steps.ended
+    if not unmatched.any() or lost[periods == last].sum() < MANY_CUT_OFFS:
+        return steps
+    if len(periods) == 1:
+        return replace(steps, unmatched=unmatched)
+    period = np.searchsorted(periods, of_step)
+    affected = (periods[period] == of_step) & ~unmatched
+    linked = np.bincount(period[affected & ~steps.ended], minlength=len(periods)).clip(min=1)
+    share = np.where(affected & steps.ended, (linked / (linked + lost))[period], 1)
+    return replace(steps, unmatched=unmatched, matched_share=share)
 
 
 def _link(

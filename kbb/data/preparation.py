@@ -178,6 +178,8 @@ def _transitions(
     if not start_weight.any():
         raise InputError("no_start", "Every episode's first row has a weight of 0. Give some a weight.")
     counted = start_weight > 0
+    if steps.matched_share is not None:
+        weight = weight * steps.matched_share / np.mean(weight * steps.matched_share)
     return Transitions(
         states=states,
         levels=encoding.levels,

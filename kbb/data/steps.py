@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from kbb.arrays import Flags, Ints
+from kbb.arrays import Flags, Floats, Ints
 from kbb.data.usage import UnusedRows
 from kbb.functions.sources import Rows
 from kbb.report import Caveat
@@ -53,6 +53,7 @@ class Steps:
     cut_offs: int
     first_states: bool  # whether the starts are the episodes' first states, and not the states of all rows
     unmatched: Flags | None = None
+    matched_share: Floats | None = None  # (n,) under 1 for an ending in a period where survivors were cut off
 
     @property
     def leaving(self) -> Rows:

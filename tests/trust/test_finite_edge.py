@@ -56,3 +56,13 @@ def test_a_number_that_many_reach_and_none_leave_is_still_an_unmarked_ending():
 def test_at_gamma_one_an_edge_without_endings_does_not_last_for_ever():
     rows = [(0, 0, 1, END)] * 500 + [(0, 0, 1, 1)] * 100 + [(1, 0, 1, 2)] * 100 + [(2, 0, 1, 3)] * 200
     assert np.isfinite(run(transitions(rows, 1, numeric=True))[1].policy_value.high)
+
+
+@pytest.mark.parametrize("state", ["plan", "noise"])
+def test_records_that_stop_early_at_random_do_not_overstate_churn(state):
+    log, rng = customers(steady, 5, size=8000), np.random.default_rng(1)
+    recorded = log["time"] < rng.geometric(0.25, 8000)[log["episode"]]
+    log = {name: cells[recorded] for name, cells in log.items()} | {"noise": rng.normal(size=recorded.sum())}
+    log["reward"] = np.ones(recorded.sum())
+    model = kbb.evaluate(log, 0.5, state=[state], options={"history": False})
+    assert model.policy_value.estimate == pytest.approx(np.mean(worth(steady, 0.5) / [1, 2]), rel=0.01)

@@ -88,7 +88,7 @@ class Gaps:
             return worst
         share = self.departures / self.departures.sum()
         edge = (share * (q - (self.mdp.behaviour * q).sum(axis=1, keepdims=True))).sum()
-        doubt = np.sqrt((share**2 * (noise.variance + noise.action)).sum())
+        doubt = np.sqrt((share**2 * (noise.pooled * self.mdp.noise_share + noise.action)).sum())
         return min(worst, float((abs(edge) + 2 * doubt) * self.pairs.sum()))
 
     def _as_nearby(self) -> float:

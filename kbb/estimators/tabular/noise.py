@@ -11,7 +11,8 @@ from kbb.arrays import Floats
 from kbb.core.graph import recurrent
 from kbb.estimators.tabular.chain import EmpiricalMdp, solve_chain
 
-PRIOR_ROWS = 2  # a pair's variance leans on the pooled one as if that were worth this many rows
+PRIOR_ROWS = 2  # a pair's variance leans on its action's as if that were worth this many rows
+ACTION_ROWS = 10  # and an action's on the whole log's
 THIN_ROWS = 5  # a pair with fewer rows is hardly covered
 DENSE_STATES = 1000
 PROBES = 32
@@ -21,8 +22,9 @@ PROBES = 32
 class Noise:
     """The scatter of r + discount * V(next state) within each pair. Tables are (k + 1, n_actions)."""
 
-    variance: Floats  # the table of the variance of each pair's mean, and 0 for a pair that was never logged
-    unseen: Floats  # the table of the same where a pair's few rows all had one outcome, by its action's other rows
+    pooled: float  # the variance of one row; 0 where no pair repeats
+    variance: Floats  # the table of that of each pair's mean, and 0 for a pair that was never logged
+    unseen: Floats  # the table of the same where a pair's few rows all had one outcome, and so have no residuals
     action: float  # that of the guess at an action that a state never shows
     own: Floats  # the table of that of Q, guesses included, were the next states' values known
 
@@ -36,7 +38,8 @@ def measure_noise(mdp: EmpiricalMdp, q: Floats, following: Floats) -> Noise:
     counts = mdp.counts
     freedom, squares = np.maximum(counts - 1, 0), counts * mdp.scatter(following)
     pooled = float(squares.sum() / max(freedom.sum(), 1))
-    variance = (squares + PRIOR_ROWS * pooled) / (freedom + PRIOR_ROWS) * mdp.noise_share
+    by_action = (squares.sum(axis=0) + ACTION_ROWS * pooled) / (freedom.sum(axis=0) + ACTION_ROWS)
+    variance = (squares + PRIOR_ROWS * by_action) / (freedom + PRIOR_ROWS) * mdp.noise_share
     centred = q - (counts * q).sum() / counts.sum()
     overall = float((squares + counts * centred**2).sum() / counts.sum())
     if mdp.logged.sum() > mdp.left.sum():
@@ -44,10 +47,9 @@ def measure_noise(mdp: EmpiricalMdp, q: Floats, following: Floats) -> Noise:
     else:
         action = overall or float((counts * q**2).sum() / counts.sum())
     logged = variance if counts.max() > 1 else overall * counts
-    by_action = (squares.sum(axis=0) + PRIOR_ROWS * pooled) / (freedom.sum(axis=0) + PRIOR_ROWS)
-    unseen = np.maximum(logged, by_action * mdp.noise_share) * (squares == 0) * (counts < THIN_ROWS)
+    unseen = logged * (squares == 0) * (counts < THIN_ROWS)
     guessed = action + (mdp.behaviour**2 * logged).sum(axis=1, keepdims=True)
-    return Noise(variance, unseen, action, np.where(mdp.logged, logged, guessed) * mdp.left[:, None])
+    return Noise(pooled, variance, unseen, action, np.where(mdp.logged, logged, guessed) * mdp.left[:, None])
 
 
 def _between_actions(mdp: EmpiricalMdp, q: Floats, pooled: float) -> float:
