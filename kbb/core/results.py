@@ -90,8 +90,9 @@ class Evaluation:
         Where `data` is a part of a log, `group`, (n,), and `groups` place its rows among the whole log's groups.
         """
         group, sampled = data.group if group is None else group, data.start_row >= 0
-        errors = np.bincount(group, self.influence, groups).astype(float)
+        errors = np.bincount(group, self.influence * data.narrowing, groups).astype(float)
         starts = data.start_weight * (data.expect(self.q)[data.start] - self.estimate)
+        starts *= np.broadcast_to(data.narrowing, len(data))[data.start_row]
         errors += np.bincount(group[data.start_row[sampled]], starts[sampled], len(errors))
         return Estimate(self.estimate, errors, self.bias_allowance)
 

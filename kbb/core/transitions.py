@@ -75,6 +75,11 @@ class Transitions:
             opens = (np.arange(len(self)) - np.repeat(first, lengths)) % max(1, len(self) // BLOCKS) == 0
         return np.cumsum(opens) - 1
 
+    @property
+    def narrowing(self) -> Floats | float:
+        """(n,) the factor on each row's noise, as the mean of the independent rows that it stands for."""
+        return 1.0 if self.count is None else 1 / np.sqrt(self.count)
+
     def expect(self, q: Floats) -> Floats:
         """(m,) V under the policy being evaluated, from Q at every state, (m, n_actions)."""
         return q[:, 0] if self.target is None else np.einsum("ma,ma->m", q, self.target)

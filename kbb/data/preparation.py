@@ -10,6 +10,7 @@ from kbb.arrays import Flags, Floats, Ints
 from kbb.core.transitions import Transitions
 from kbb.data.actions import logged_actions, permissions_for, propensities, rule_for, usable_actions, with_target
 from kbb.data.controls import control_for, is_continuous, with_controls
+from kbb.data.counts import repeated
 from kbb.data.meaning import read_roles, steps_of
 from kbb.data.reading import Reading
 from kbb.data.resolution import resolve
@@ -52,16 +53,19 @@ def prepare(table: Table, question: Question, policy_model: Predictor | None = N
     table, columns, notes = reading.table, reading.columns, Notes(reading.table)
     steps = steps_of(reading, notes)
     _check_steps(steps, reading, notes)
+    if columns.count:
+        steps = repeated(steps, _counts(steps.leaving, columns.count))
 
     features, states = fit_features(steps.states, columns.state or [], columns.categorical or [])
     encoding = Encoding(features)
     weight = _weights(steps, columns, notes)
+    stands_for = (weight > 0) * (1 if steps.count is None else steps.count)
     usage = Usage(
         layout=layout or ("pairs" if columns.next_state else "log"),
         rows=rows,
-        transitions=int(np.count_nonzero(weight)),
+        transitions=round(stands_for.sum()),
         episodes=steps.episodes,
-        terminals=int(np.count_nonzero(weight[steps.ended])),
+        terminals=round(stands_for[steps.ended].sum()),
         cut_offs=steps.cut_offs,
         roles=roles_in_words(roles),
         value_of="an episode, from its first state" if steps.first_states else "the state of an average row",
@@ -137,7 +141,7 @@ def _amounts(rows: Rows, name: str, least: float, wanted: str) -> Floats:
 
 def _weights(steps: Steps, columns: Columns, notes: Notes) -> Floats:
     """(n,) with 0 for a row to leave out."""
-    weight = _row_weights(steps.leaving, columns)
+    weight = _row_weights(steps.leaving, columns, steps.count)
     if not weight.any():
         name = columns.weight or columns.count
         raise InputError("no_transitions", f"Column {name!r} is 0 in every row. Give some row a weight.")
@@ -145,9 +149,9 @@ def _weights(steps: Steps, columns: Columns, notes: Notes) -> Floats:
     return weight / weight.mean()
 
 
-def _row_weights(rows: Rows, columns: Columns) -> Floats:
+def _row_weights(rows: Rows, columns: Columns, counts: Floats | None) -> Floats:
     weight = _amounts(rows, columns.weight, 0, "a weight of 0 or more") if columns.weight else np.ones(len(rows))
-    return weight * _counts(rows, columns.count) if columns.count else weight
+    return weight if counts is None else weight * counts
 
 
 def _counts(rows: Rows, name: str) -> Floats:
@@ -173,8 +177,10 @@ def _transitions(
     if columns.duration:
         discount[~steps.ended] **= _durations(steps, columns.duration, columns)
     start_weight = np.where(steps.start_row >= 0, weight[steps.start_row], 1.0)
-    if columns.count:  # an episode of one row has no step, and its count all the same
-        start_weight = _row_weights(Rows(table, steps.states.rows[steps.start]), columns)
+    if columns.count and steps.count is not None:  # an episode of one row has no step, and its count all the same
+        starts = Rows(table, steps.states.rows[steps.start])
+        counts = np.where(steps.start_row >= 0, steps.count[steps.start_row], _counts(starts, columns.count))
+        start_weight = _row_weights(starts, columns, counts)
     if not start_weight.any():
         raise InputError("no_start", "Every episode's first row has a weight of 0. Give some a weight.")
     counted = start_weight > 0
@@ -193,7 +199,7 @@ def _transitions(
         start_weight=start_weight[counted] / start_weight.sum(),
         start_row=steps.start_row[counted],
         unmatched=steps.unmatched,
-        count=_counts(steps.leaving, columns.count) if columns.count else None,
+        count=steps.count,
     )
 
 

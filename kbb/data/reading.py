@@ -72,7 +72,7 @@ class Reading:
 
     def amended(self, **roles: Any) -> Reading:
         amended = replace(self, columns=self.columns.model_copy(update=roles))
-        if roles.keys() <= {"terminal_row", "count"} and "order" in vars(self):  # these spare a second sort
+        if roles.keys() == {"terminal_row"} and "order" in vars(self):  # these spare a second sort
             vars(amended)["order"] = self.order
         return amended
 
@@ -149,11 +149,16 @@ class Reading:
     @cached_property
     def chains(self) -> Order | None:
         """For pairs without ids: the order in which rows lead into each other, if there is one."""
+        if self.columns.count:  # a table of counts lists outcomes, in an order that may chain by accident
+            return None
         rows = np.flatnonzero(~self.over & ~self.skipped)
         orders: list[Ints] = [rows, rows[::-1]]
         if self.columns.time:
             orders.insert(1, rows[np.argsort(self.table.times(self.columns.time)[rows], kind="stable")])
-        return self.pairs.chains(orders, self.closes)
+        chains = self.pairs.chains(orders, self.closes)
+        if chains and self.columns.weight and (chains.opens[1:] & ~self.closes[chains.rows[:-1]]).mean() > 0.25:
+            return None
+        return chains
 
     @property
     def is_ordered(self) -> bool:

@@ -18,7 +18,7 @@ EPOCH = 1e8  # numbers above this count seconds, or less, since 1970
 
 def is_dated(table: Table, name: str) -> bool:
     """Whether a column holds dates, and not counts or a time of day."""
-    return bool(np.nanmax(np.abs(table.times(name))) > (2 * DAY if table.kind(name) == "time" else EPOCH))
+    return bool(np.nanmax(np.abs(table.times(name))) > (2 * DAY if table.holds_dates(name) else EPOCH))
 
 
 def uneven(times: Floats, dated: bool) -> Flags:
@@ -35,7 +35,7 @@ def uneven(times: Floats, dated: bool) -> Flags:
 
 def unit_of(table: Table, name: str, period: str | None) -> float:
     """The span of a time column that gamma discounts once: `period`, and by default a day or 1."""
-    dated = table.kind(name) == "time"
+    dated = table.holds_dates(name)
     found = re.fullmatch(r"(\d*\.?\d+)? ?([a-z]*)", (period or ("1d" if dated else "1")).strip().lower())
     if not found or not (found[2] in SECONDS if dated else found[1] and not found[2]) or not float(found[1] or 1):
         wanted = "a length such as 1d, 7d or 1mo" if dated else "a number above 0"

@@ -54,6 +54,7 @@ class Steps:
     first_states: bool  # whether the starts are the episodes' first states, and not the states of all rows
     unmatched: Flags | None = None
     matched_share: Floats | None = None  # (n,) under 1 for an ending in a period where survivors were cut off
+    count: Floats | None = None  # (n,) the rows that each still stands for, where rows have counts
 
     @property
     def leaving(self) -> Rows:

@@ -103,7 +103,7 @@ class Fit:
 
     def noise_of(self, td_errors: Floats) -> Floats:
         sample = self.sample
-        amounts = sample.weight * sample.lambda_returns(td_errors)
+        amounts = sample.weight * sample.data.narrowing * sample.lambda_returns(td_errors)
         sums = self.design.sums(sample.data.here, sample.data.taken, amounts, sample.clusters, CLUSTERS)
         counted = self.design.basis.counted[:, np.arange(CLUSTERS) % FOLDS]
         rows = counted * np.bincount(sample.clusters, minlength=CLUSTERS)

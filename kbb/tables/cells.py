@@ -87,13 +87,15 @@ def blank_out(cells: pa.Array, where: Flags) -> pa.Array:
 
 
 def number_pattern(mark: DecimalMark) -> str:
-    """Numbers as people write them with this decimal mark: grouped in thousands, or with a currency sign."""
+    """Numbers as people write them with this decimal mark: grouped, with a currency sign, or owed in brackets."""
     point, comma = (r"\.", ",") if mark == "." else (",", r"\.")
     whole = rf"(\d+|[1-9]\d{{0,2}}(({comma}\d{{3}})+|([ '\x{{a0}}\x{{202f}}\x{{2019}}]\d{{3}})+))"
     digits = rf"({whole}({point}\d*)?|{point}\d+)([eE][-+]?\d+)?"
     sign, space = r"[-+\x{2212}]", r"[ \x{a0}]?"
     before = rf"({sign}?({_CURRENCY}{space})?|{_CURRENCY}{space}{sign})"
-    return rf"^({before}{digits}({space}{_CURRENCY})?|{sign}?(?i:inf|infinity))$"
+    after = rf"({space}{_CURRENCY})?"
+    owed = rf"({_CURRENCY}{space})?\(({_CURRENCY}{space})?{digits}{after}\){after}"
+    return rf"^({before}{digits}{after}|{owed}|{sign}?(?i:inf|infinity))$"
 
 
 def cast_or_none(cells: pa.Array, to: pa.DataType) -> pa.Array | None:
@@ -119,7 +121,7 @@ def to_numbers(cells: pa.Array, mark: DecimalMark) -> Floats:
     numbers = plain_numbers(cells, mark)
     if numbers is None:
         cells = blank_out(cells, ~matches(cells, number_pattern(mark)))
-        cells = pc.replace_substring(cells, "\N{MINUS SIGN}", "-")
+        cells = pc.replace_substring_regex(cells, "[(\N{MINUS SIGN}]", "-")
         cells = pc.replace_substring_regex(cells, rf"[^-+0-9a-zA-Z{mark}]", "")
         numbers = pc.replace_substring(cells, ",", ".").cast(pa.float64())
     return numbers.to_numpy(zero_copy_only=False)

@@ -41,12 +41,12 @@ def describe(surveys: dict[str, Survey], rows: int, parsing: Parsing, options: R
 
 def _is_regional(parsing: Parsing) -> bool:
     """Spreadsheets turn to semicolons or tabs where the comma is the decimal mark."""
-    return parsing.delimiter not in (None, ",")
+    return parsing.delimiter not in (None, ",", " ")
 
 
 def _may_have_decimal_commas(parsing: Parsing, numeric: list[Survey]) -> bool:
     """Where a program chose the types, or other columns have decimal points, "1,2" is a label such as a grid cell."""
-    if _is_regional(parsing) or parsing.sheet is not None:
+    if _is_regional(parsing) or parsing.delimiter == " " or parsing.sheet is not None:
         return True
     return parsing.delimiter == "," and not any(_shown(survey, MARKS) == "." for survey in numeric)
 

@@ -72,9 +72,24 @@ def to_times(cells: pa.Array, order: DateOrder) -> Floats:
     return times
 
 
+def from_digits(numbers: Floats) -> Floats | None:
+    """Whole numbers such as 20240131 or 202401 as times, if all that are not NaN are such dates."""
+    known = numbers[~np.isnan(numbers)]
+    if not len(known) or not 190001 <= known.min() <= known.max() < 21000000 or (known % 1).any():
+        return None
+    months, day = np.divmod(known.astype(np.int64), 100) if known.max() > 210000 else (known.astype(np.int64), 1)
+    year, month = np.divmod(months, 100)
+    fields = pa.record_batch({"year": year, "month": month, "day": day + 0 * year})
+    times = np.full(len(numbers), np.nan)
+    times[~np.isnan(numbers)] = days = _days(fields, "day_first") * _DAY
+    return times if year.min() >= 1900 and not np.isnan(days).any() else None
+
+
 def _field(fields: pa.RecordBatch, name: str, default: float) -> Floats:
     if name not in fields.schema.names:
         return np.full(len(fields), default)
+    if pa.types.is_integer(fields[name].type):
+        return fields[name].to_numpy()
     text = pc.if_else(pc.equal(fields[name], ""), str(default), fields[name])
     return pc.replace_substring(text, ",", ".").cast(pa.float64()).to_numpy()
 

@@ -19,10 +19,10 @@ MARKS: tuple[DecimalMark, ...] = (".", ",")
 ORDERS: tuple[DateOrder, ...] = ("day_first", "month_first")
 FEW_LABELS = 200
 
-# Meant as numbers, though not read as such: "12.5 kg", "(20.25)", "20.25-", or one that kept its quotes.
+# Meant as numbers, though not read as such: "12.5 kg", "20.25-", or one that kept its quotes.
 # They are named, not made categories.
 _ORNATE = (
-    r"^(-?[\d,.]*\d[.,]\d+ ?(%|[a-zA-Z°µ][a-zA-Z/]{0,4})|\([$€£]?\d+([.,]\d{3})*\.\d+\)|[\d,.]+-"
+    r"^(-?[\d,.]*\d[.,]\d+ ?(%|[a-zA-Z°µ][a-zA-Z/]{0,4})|[\d,.]+-"
     r'|"-?\d[\d,.]*")$'
 )
 # "3 months" and "6 months" are labels, but dozens of such cells are measurements.

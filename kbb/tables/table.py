@@ -94,7 +94,11 @@ class Table:
         # Counts of nanoseconds are too long for a float, but their distances from the first are not.
         if (np.abs(values) > 2**53).any() and (ticks := cells.cast_or_none(stored, pa.int64())) is not None:
             return pc.subtract(ticks, pc.min(ticks)).cast(pa.float64(), safe=False).to_numpy()
-        return values
+        return values if (as_dates := dates.from_digits(values)) is None else as_dates
+
+    def holds_dates(self, name: str) -> bool:
+        """Whether `times` gives seconds: for dates and times, and for numbers such as 20240131 or 202401."""
+        return self.kind(name) == "time" or (self.kind(name) == "number" and dates.from_digits(self.numbers(name)) is not None)
 
     def labels(self, name: str) -> pa.Array:
         """Each cell's `label`, and null where it is empty."""

@@ -43,7 +43,7 @@ def test_a_column_is_typed_from_all_its_cells(cells, kind, expected):
     assert table.info.columns[0].missing == expected.count(None)
 
 
-@pytest.mark.parametrize("stray", ["oops", "#DIV/0!", "12.5 kg", "(20.25)", "1,5", "0x10"])
+@pytest.mark.parametrize("stray", ["oops", "#DIV/0!", "12.5 kg", "20.25-", "1,5", "0x10"])
 def test_a_stray_cell_is_named_and_does_not_make_categories(stray):
     table = column("1.5", stray, "3")
     assert table.kind("x") == "number"

@@ -15,7 +15,7 @@ Check = Callable[[Reading], Reading]
 
 # Later checks rely on what earlier ones have settled: whose the rows are, then their order, then how episodes end.
 OF_ORDER = (
-    *(episodes.ids_of_pairs, endings.inverted_flag, clock.direction, clock.other_clocks),
+    *(amounts.tallies, episodes.ids_of_pairs, endings.inverted_flag, clock.direction, clock.other_clocks),
     *(episodes.rows_after_endings, endings.terminal_column),
     *(episodes.joined, episodes.interleaved, episodes.one_row_each),
 )

@@ -85,14 +85,14 @@ def weights(reading: Reading) -> Reading:
     columns = reading.columns
     if columns.weight or columns.count or (columns.weight is not None and columns.count is not None):
         return reading
-    tallies = None if reading.is_ordered else _tallied(reading)
-    for name, values in _quantities(reading) if tallies is not None or _named(reading) else ():
+    choices = _tallied(reading)
+    for name, values in _quantities(reading) if choices is not None or _named(reading) else ():
         role = "count" if suggests(name, "count") else "weight"
         if getattr(columns, role) is not None or not np.isfinite(values).all() or values.min() == values.max():
             continue
         whole = not (values % 1).any()
-        if tallies is not None:
-            sums = np.bincount(tallies, values)
+        if choices is not None:
+            sums = np.bincount(choices, values)
             if np.allclose(sums, 1, atol=0.02) or np.allclose(sums, 100, atol=2):
                 raise ambiguous(
                     f"Column {name!r} is the probability of each row among those of its state, so the table is a spec "
@@ -107,7 +107,7 @@ def weights(reading: Reading) -> Reading:
             suspect = name_key(name).startswith("w") or _could_be_counts(reading, values)
         else:
             is_row_number = len(np.unique(values)) == len(values) == np.ptp(values) + 1
-            suspect = tallies is not None and whole and not is_row_number and columns.count is None
+            suspect = choices is not None and whole and not is_row_number and columns.count is None
         if suspect and _matters(reading, values):
             uses = f"`columns.count` to {name!r} if a row stands for so many rows, " * whole
             raise ambiguous(
@@ -115,6 +115,11 @@ def weights(reading: Reading) -> Reading:
                 f'`columns.weight` to {name!r} to weigh the rows by it, or `columns.{role}` to "" to ignore it.'
             )
     return reading
+
+
+def tallies(reading: Reading) -> Reading:
+    """A table of counts must be known for one before its rows are taken to follow each other."""
+    return reading if _tallied(reading) is None else weights(reading)
 
 
 def _named(reading: Reading) -> bool:
@@ -139,7 +144,7 @@ def _recur(reading: Reading) -> bool:
 def _tallied(reading: Reading) -> Ints | None:
     """Each row's state and action as a code, if no outcome is listed twice though in a log some would be."""
     columns = reading.columns
-    if not reading.spare or not _recur(reading):
+    if reading.is_log or columns.episode or not reading.spare or not _recur(reading):
         return None
     left = _codes(reading, [*reading.state, *as_list(columns.action)])
     reached = _codes(reading, [*(columns.next_state or []), *as_list(columns.terminal)])

@@ -50,7 +50,7 @@ class EmpiricalMdp:
         if data.unmatched is not None and weight[~data.unmatched].any():
             weight = weight * ~data.unmatched
         self.mass = self.total(weight)
-        self.counts = self.total(1.0 * (weight > 0))
+        self.counts = self.total((weight > 0) * (1.0 if data.count is None else data.count))
         self.logged: Flags = self.mass > 0
         self.left: Flags = np.any(self.logged, axis=1)
         self.behaviour = normalised(self.mass)  # the logged policy; 0 where a state was never left
@@ -75,7 +75,7 @@ class EmpiricalMdp:
     @cached_property
     def noise_share(self) -> Floats:
         """The table of how much of one row's variance is in its pair's mean."""
-        return self.total(self.share**2)
+        return self.total((self.share * self.data.narrowing) ** 2)
 
     def total(self, by_row: Floats | None = None) -> Floats:
         """The table of each pair's sum of `by_row`, (n,), or of its number of rows."""

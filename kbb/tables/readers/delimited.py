@@ -2,8 +2,8 @@
 
 import csv
 import io
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from statistics import mode
 from typing import Any
@@ -17,7 +17,7 @@ from kbb.errors import InputError
 from kbb.tables.info import LINE, Parsing
 from kbb.tables.readers import grid
 from kbb.tables.readers.source import Source, Upload, gathered
-from kbb.tables.readers.text import Head, wrong_encoding
+from kbb.tables.readers.text import Head, read_head, wrong_encoding
 
 _DELIMITERS = [",", ";", "\t", "|"]
 _SPELLED = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -30,13 +30,15 @@ _ENDING_BYTES = 6
 
 def read_delimited(upload: Upload, head: Head) -> Source:
     options = upload.options
+    csv.field_size_limit(max(csv.field_size_limit(), _BLOCK_BYTES))  # as long a cell as Arrow takes further down
     lines = list(islice(io.StringIO(head.text, newline=""), (options.header_row or 0) + grid.HEAD_ROWS))
+    if options.delimiter in (None, "space", " ") and not options.format and _is_aligned(lines):
+        return _read_aligned(upload, head)
     dialect = _dialect(lines[max((options.header_row or 0) - 1, 0) :], upload)
     parsing = Parsing(
         format="tsv" if dialect["delimiter"] == "\t" else "csv", encoding=head.encoding, delimiter=dialect["delimiter"]
     )
     upload.limits.check("columns", lines[0].count(dialect["delimiter"]) if lines else 0, "The number of columns")
-    csv.field_size_limit(max(csv.field_size_limit(), _BLOCK_BYTES))  # as long a cell as Arrow takes further down
     reader = csv.reader(lines, **dialect)
     rows = [(reader.line_num, cells) for cells in reader]
     header_line, header = grid.find_header(rows, options, parsing)
@@ -46,6 +48,35 @@ def read_delimited(upload: Upload, head: Head) -> Source:
 
     body = _Body(upload, head.encoding, dialect, names, header_line)
     return Source(grid.data_rows(body.batches(), body.ragged, options, parsing), parsing, unnamed=unnamed)
+
+
+def _is_aligned(lines: list[str]) -> bool:
+    """Whether runs of spaces part the fields: the rows have equally many, with numbers, and some have no delimiter."""
+    rows = [cells for cells in _split_at_spaces(lines[:-1] if len(lines) > 2 else lines) if cells]
+    body = rows[len(rows) // 2 :]
+    if len(rows) < 2 or len(body[0]) < 2 or any(len(cells) != len(body[0]) for cells in body):
+        return False
+    header = next(cells for cells in rows if len(cells) == len(body[0]))
+    return not set("".join(header)) & set(_DELIMITERS) and all(map(grid.has_values, body))
+
+
+def _split_at_spaces(lines: Iterable[str]) -> Iterator[list[str]]:
+    return csv.reader((line.strip(" \r\n") for line in lines), delimiter=" ", skipinitialspace=True)
+
+
+def _read_aligned(upload: Upload, head: Head) -> Source:
+    """Arrow knows no runs of delimiters, so the text is written again with tabs, line for line."""
+    path = upload.scratch / "aligned"
+    try:
+        with upload.path.open(encoding=head.encoding) as given, path.open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file, delimiter="\t").writerows(_split_at_spaces(given))
+    except UnicodeError as error:
+        raise wrong_encoding(head.encoding) from error
+    options = upload.options.model_copy(update={"delimiter": "tab", "encoding": "utf-8"})
+    tabbed = replace(upload, path=path, options=options)
+    source = read_delimited(tabbed, read_head(tabbed))
+    source.parsing.format, source.parsing.delimiter, source.parsing.encoding = "csv", " ", head.encoding
+    return source
 
 
 def _dialect(lines: list[str], upload: Upload) -> dict[str, Any]:

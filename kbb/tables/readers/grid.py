@@ -50,8 +50,8 @@ def _likely_header(rows: list[Row]) -> Row:
     counts = [len(filled(cells)) for _, cells in rows]
     usual = median_high(counts[len(counts) // 2 :])
     wide = [row for row, count in zip(rows, counts, strict=True) if 2 * count > usual]
-    first_data = next((line for line, cells in wide if len(filled(cells)) >= usual and _has_values(cells)), 0)
-    above = [row for row in wide if row[0] < first_data and not _has_values(row[1])]
+    first_data = next((line for line, cells in wide if len(filled(cells)) >= usual and has_values(cells)), 0)
+    above = [row for row in wide if row[0] < first_data and not has_values(row[1])]
     header = max(above, key=lambda row: (len(filled(row[1])), not row[1][0].startswith("#")), default=wide[0])
     if all(map(_NUMBER.fullmatch, filled(header[1]))):
         raise InputError(
@@ -62,7 +62,7 @@ def _likely_header(rows: list[Row]) -> Row:
     return header
 
 
-def _has_values(cells: list[str]) -> bool:
+def has_values(cells: list[str]) -> bool:
     return any(_NUMBER.fullmatch(cell) or cell.lower() in (*NO_VALUE, *FLAG_WORDS) for cell in filled(cells))
 
 

@@ -9,8 +9,6 @@ from kbb.errors import InputError
 from kbb.tables.readers.source import Upload
 
 _HEAD_BYTES = 2**20
-# A log holds too few words to tell one national code page from another, so `encoding` names any other.
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
 @dataclass(frozen=True)
@@ -26,7 +24,7 @@ def read_head(upload: Upload) -> Head:
         start = file.read(_HEAD_BYTES)
     found = (
         upload.options.encoding
-        or chardet.detect(start, max_bytes=_HEAD_BYTES, include_encodings=_ENCODINGS)["encoding"]
+        or chardet.detect(start, max_bytes=_HEAD_BYTES)["encoding"]
     )
     if found is None:
         raise InputError(
