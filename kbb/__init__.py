@@ -21,7 +21,7 @@ __all__ = ["InputError", "Model", "Prediction", "check", "evaluate", "examples",
 _HOMES = {
     "InputError": "errors",
     "Model": "models.model",
-    "Prediction": "models.predictor",
+    "Prediction": "functions.predictor",
     "check": "interface",
     "evaluate": "interface",
     "load": "models.model",

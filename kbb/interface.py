@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from kbb import evaluation
 from kbb.data import Usage
 from kbb.errors import InputError
-from kbb.models.model import Model
+from kbb.models.model import Model, load
 from kbb.options import Method, with_horizon
-from kbb.question import Question
+from kbb.question import Question, policy_from_text
 from kbb.report import Iteration
 from kbb.tables import ReadOptions, Table, read
 
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     from kbb.mdp import Mdp
 
 T = TypeVar("T")
+
+MATRIX_FIELDS = ("reward", "start", "states", "terminal_states")
 
 
 def evaluate(
@@ -38,9 +41,11 @@ def evaluate(
     """Estimate a policy's value function. A job with the same request gives the same numbers.
 
     Args:
-        data: A pandas, polars or Arrow table, a dict of columns, a list of rows, a file's path, or a spec.
+        data: A pandas, polars or Arrow table, a dict of columns, a list of rows, a file's path, a spec, or a
+            square matrix of probabilities, which takes `reward`, `start` and `terminal_states`.
         gamma: What a reward one step later is worth, from 0 to 1.
-        policy: "logged" (the default), "uniform", "optimal", a dict as in a job, or a `Model` to be greedy in.
+        policy: "logged" (the default), "uniform", "optimal", a short form of the command line such as
+            "constant:discount", a dict as in a job, or a `Model` to be greedy in.
         horizon: Count only the next so many steps. It is short for `options={"horizon": ...}`.
         method: "kbb", "fvi", "brm" or "lstd", and for a spec also "vi" or "exact".
         options: The method's options.
@@ -52,6 +57,7 @@ def evaluate(
     Raises:
         InputError: Names the field, row or value at fault, and the remedy.
     """
+    data, roles = _with_matrix_as_spec(data, roles)
     question, earlier = _question(
         gamma, policy, roles, method=method, options=with_horizon(options, horizon), seed=seed
     )
@@ -68,6 +74,7 @@ def check(
     **roles: Any,
 ) -> Usage | None:
     """What `evaluate` would take from a table, without fitting. For a spec, only that it can be answered."""
+    data, roles = _with_matrix_as_spec(data, roles)
     question, earlier = _question(gamma, policy, roles, options=with_horizon(None, horizon))
     return evaluation.check(_source(data, reading), question, earlier)[1]
 
@@ -77,9 +84,22 @@ def _question(gamma: float, policy: Any, roles: dict[str, Any], **rest: Any) -> 
     if earlier:
         policy = {"kind": "model", "model": "(given)"}
     elif isinstance(policy, str):
-        policy = {"kind": policy}
+        policy = policy_from_text(policy)
+        earlier = load(policy["model"]) if policy.get("kind") == "model" and "model" in policy else None
     columns = dict(roles.pop("columns", None) or {}) | roles
     return _validated(Question, {"gamma": gamma, "policy": policy, "columns": columns, **rest}), earlier
+
+
+def _with_matrix_as_spec(data: Any, roles: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """An array, or a frame whose rows and columns have the same labels, takes a spec's fields as keywords."""
+    fields = {field: np.asarray(roles[field]).tolist() for field in MATRIX_FIELDS if field in roles}
+    if hasattr(data, "iloc") and len(data) > 1 and list(data.index) == list(data.columns):
+        data, fields = data.to_numpy(), {"states": data.index.tolist()} | fields
+    if isinstance(data, np.ndarray) and data.ndim == 2:
+        data = data.tolist()
+    if not (isinstance(data, list) and data and all(isinstance(row, list) for row in data)):
+        return data, roles
+    return {"kind": "matrix", "P": data, **fields}, {role: value for role, value in roles.items() if role not in fields}
 
 
 def _source(data: Any, reading: Mapping[str, Any] | None) -> Table | Mdp:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import math
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
+from kbb.errors import InputError
 from kbb.options import OPTIONS, Method, Options
 from kbb.validation import FailsFast
 
@@ -182,6 +185,30 @@ Policy = Annotated[
     LoggedPolicy | UniformPolicy | ConstantPolicy | ColumnsPolicy | TablePolicy | ModelPolicy | OptimalPolicy,
     Field(discriminator="kind"),
 ]
+
+
+def policy_from_text(text: str) -> dict[str, Any]:
+    """A policy as the API takes it, from one of the short forms, from JSON, or from @FILE of JSON."""
+    if text.startswith(("{", "@")):
+        try:
+            given = json.loads(Path(text[1:]).read_bytes() if text.startswith("@") else text)
+        except ValueError as error:
+            raise InputError("bad_policy", f"The policy is not JSON: {error}.") from error
+        if not isinstance(given, dict):
+            raise InputError("bad_policy", 'The JSON must be an object, such as {"kind": "uniform"}.')
+        return given
+    match text.split(":", 1):
+        case ["logged" | "uniform" | "optimal" as kind]:
+            return {"kind": kind}
+        case ["constant" | "columns" as kind, action]:
+            return {"kind": kind, "action": action}
+        case ["model", model]:
+            return {"kind": "model", "model": model}
+    raise InputError(
+        "bad_policy",
+        f"The policy {text!r} is not logged, uniform, optimal, constant:ACTION, columns:COLUMN, model:MODEL, JSON "
+        "or @FILE.",
+    )
 
 
 class Question(Strict):

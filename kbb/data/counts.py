@@ -59,4 +59,6 @@ def _own_states(steps: Steps, used: Ints, owners: Ints) -> tuple[Rows, Ints]:
     states, size, own = steps.states, len(steps.states), len(steps.states.rows)
     keys, index = np.unique(((used >= own) * (owners.max() + 1) + owners) * size + used, return_inverse=True)
     kept = keys % size
-    return replace(states, rows=states.rows[kept[kept < own]], next_rows=states.next_rows[kept[kept >= own] - own]), index
+    return replace(
+        states, rows=states.rows[kept[kept < own]], next_rows=states.next_rows[kept[kept >= own] - own]
+    ), index

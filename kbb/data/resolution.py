@@ -47,9 +47,13 @@ def _check_complete(header: Header, columns: Columns, needs_action: bool) -> Non
             needed["terminal"] = 'the column that says whether the episode then ended, or to "" if none did'
     if needs_action:
         needed["action"] = "the column of the logged action, which any policy but `logged` needs"
+    is_square = 0 <= len(header.names) - header.info.rows <= 2 and header.info.rows > 1 and not columns.state
+    hint = " If the table is a matrix of probabilities, import it as a spec." if is_square else ""
     for role, meaning in needed.items():
         if not getattr(columns, role):
-            raise InputError("missing_role", f"Set `columns.{role}` to {meaning}. The columns are {header.listing()}.")
+            raise InputError(
+                "missing_role", f"Set `columns.{role}` to {meaning}. The columns are {header.listing()}.{hint}"
+            )
 
 
 def _check_layout(header: Header, columns: Columns) -> None:

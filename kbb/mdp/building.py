@@ -13,7 +13,17 @@ from kbb.mdp import families
 from kbb.mdp.base import Mdp, check_size
 from kbb.mdp.entries import Entries, assemble, number_labels
 from kbb.mdp.finite import FiniteMdp
-from kbb.mdp.specs import CircleSpec, GymnasiumSpec, MdpInfo, RandomTabularSpec, Spec, SpecLimits, TabularSpec
+from kbb.mdp.specs import (
+    CircleSpec,
+    GymnasiumSpec,
+    MatrixSpec,
+    MdpInfo,
+    RandomTabularSpec,
+    Spec,
+    SpecLimits,
+    TabularSpec,
+)
+from kbb.mdp.square import from_square
 from kbb.mdp.system import QuadraticSystem
 from kbb.models import artifact
 
@@ -28,6 +38,8 @@ def build(spec: Spec | Mapping[str, Any], limits: SpecLimits | None = None) -> M
             return assemble(_tabular(parsed, limits), parsed.kind, limits, parsed.start)
         case GymnasiumSpec():
             return assemble(_gymnasium(parsed, limits), parsed.kind, limits, parsed.start)
+        case MatrixSpec():
+            return from_square(parsed, limits)
         case RandomTabularSpec():
             return families.random_tabular(parsed, limits)
         case CircleSpec():

@@ -20,6 +20,7 @@ from kbb.mdp.building import build
 from kbb.mdp.entries import Entries, assemble, number_labels
 from kbb.mdp.matrices import as_array, from_mdptoolbox, from_quantecon
 from kbb.mdp.specs import SpecLimits
+from kbb.mdp.square import as_matrix
 from kbb.tables import ReadLimits, ReadOptions, Table, ingest, read, read_json, read_npz
 
 COLUMNS = {
@@ -50,8 +51,23 @@ def import_file(
         return mdp
     with TemporaryDirectory(dir=scratch) as folder:
         stored = Path(folder) / "entries"
-        info = ingest(path, stored, name=name, options=options, limits=read_limits)
-        return _from_table(Table.open(stored, info), limits)
+
+        def opened(**fields: Any) -> Table:
+            asked = (options or ReadOptions()).model_copy(update=fields)
+            return Table.open(stored, ingest(path, stored, name=name, options=asked, limits=read_limits))
+
+        try:
+            table = opened()
+        except InputError as error:  # a matrix may have no header, or one of numbers
+            if error.code != "no_header" or (options and options.header_row is not None):
+                raise
+            table = opened(header_row=0)
+            if not (bare := as_matrix(table)) or not table.labels(table.names[0])[0].is_valid:
+                bare = as_matrix(opened(header_row=1))
+            if not bare:
+                raise
+            return build(bare, limits)
+        return _from_table(table, limits)
 
 
 def _is_npz(path: Path) -> bool:
@@ -70,6 +86,8 @@ def _is_json_object(path: Path, name: str) -> bool:
 
 def _from_document(document: Any, limits: SpecLimits) -> Mdp | None:
     """The MDP in a JSON document, or None if that may be a table."""
+    if isinstance(document, list) and _is_square(document):
+        document = {"P": document}
     if not isinstance(document, dict) or not document:
         return None
     if "kind" in document:
@@ -84,7 +102,19 @@ def _from_document(document: Any, limits: SpecLimits) -> Mdp | None:
     return _from_matrices(document, limits)
 
 
+def _is_square(cells: Any) -> bool:
+    try:
+        return as_array("P", cells, ("S", "S")).size > 0
+    except InputError:
+        return False
+
+
 def _from_matrices(arrays: Mapping[str, Any], limits: SpecLimits) -> Mdp | None:
+    if "P" in arrays and _is_square(arrays["P"]):
+        reward = next((np.asarray(arrays[name]).tolist() for name in ("R", "reward") if name in arrays), None)
+        return build(
+            {"kind": "matrix", "P": np.asarray(arrays["P"]).tolist(), "reward": reward, "start": _start(arrays)}, limits
+        )
     if arrays.keys() >= {"P", "R"}:
         kind, entries = "mdptoolbox", from_mdptoolbox(arrays, limits)
     elif arrays.keys() >= {"Q", "R"}:
@@ -115,6 +145,8 @@ def _from_table(table: Table, limits: SpecLimits, start: list[float] | None = No
         role: name for role, names in COLUMNS.items() if (name := next(filter(None, map(table.find, names)), None))
     }
     if missing := [role for role in COLUMNS if role not in found and role not in OPTIONAL]:
+        if matrix := as_matrix(table):
+            return build(matrix, limits)
         raise _not_an_mdp(missing[0], table.names)
     terminal = table.flags(found["terminal"]) if "terminal" in found else np.zeros(table.rows, bool)
     labels = {role: table.labels(found[role]) for role in ("state", "next_state", "action") if role in found}
@@ -145,5 +177,6 @@ def _not_an_mdp(missing: str, names: list[str]) -> InputError:
     return InputError(
         "not_an_mdp",
         f"The file has no {missing!r}; it has {names[:20]}. Give a table with the columns state, next_state, "
-        "probability and reward; a Gymnasium `P`; pymdptoolbox's `P` and `R`; or QuantEcon's `R` and `Q`.",
+        "probability and reward; a square matrix; a Gymnasium `P`; pymdptoolbox's `P` and `R`; or QuantEcon's `R` "
+        "and `Q`.",
     )

@@ -56,6 +56,21 @@ class GymnasiumSpec(_Strict):
     start: Start | None = Field(None, description=START)
 
 
+class MatrixSpec(_Strict):
+    """A Markov chain as a square matrix, whose rows are the states that are left."""
+
+    kind: Literal["matrix"]
+    P: Matrix = Field(description="Each row's probabilities, or percentages, of moving to each state.")
+    states: list[Label] | None = Field(None, description="The states' labels, in order. By default 0, 1, 2 ...")
+    reward: float | list[float] | dict[Label, float] | None = Field(
+        None,
+        description="What a step from each state earns, in order or by label. One number is earned at every step "
+        "until a state that is never left. The default, 1, counts those steps.",
+    )
+    terminal_states: list[Label] | None = Field(None, description="The states in which an episode is over.")
+    start: Start | None = Field(None, description=START)
+
+
 class _Family(_Strict):
     model_config = ConfigDict(allow_inf_nan=False)
 
@@ -117,7 +132,7 @@ class ArchSpec(_System):
 
 
 Spec = Annotated[
-    TabularSpec | GymnasiumSpec | RandomTabularSpec | CircleSpec | LqrSpec | NonlinearSpec | ArchSpec,
+    TabularSpec | GymnasiumSpec | MatrixSpec | RandomTabularSpec | CircleSpec | LqrSpec | NonlinearSpec | ArchSpec,
     Field(discriminator="kind"),
 ]
 

@@ -22,7 +22,7 @@ from kbb.models.summary import ModelSummary, StateColumn
 from kbb.models.trial import try_out
 from kbb.question import Question
 from kbb.report import Findings, Interval, Iteration
-from kbb.tables import Table, read, flatten, name_key
+from kbb.tables import Table, flatten, name_key, read
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -79,7 +79,7 @@ class Model:
         return self.predictor.encoding
 
     def predict(self, states: Any, include: Collection[str] = (), *, steps_left: int | None = None) -> Prediction:
-        """The values of `states`: a list of dicts, one dict, a dict of columns, a pandas, polars or Arrow table, or a path.
+        """The values of `states`: a list of dicts, one dict, or any table that `kbb.evaluate` takes.
 
         `include` may add "q", "std_errors", "actions" and "probabilities". With a horizon, the answers are for all
         of it, or for the `steps_left`.
@@ -97,9 +97,10 @@ class Model:
 
     def _are_columns(self, given: Mapping[str, Any]) -> bool:
         """One state may hold a list too, but that stands for columns such as `obs_0`, and never for `obs` itself."""
-        keys = {name_key(str(name)) for name in flatten(given)}
-        is_list = [hasattr(cells, "__len__") and not isinstance(cells, str | Mapping) for cells in given.values()]
-        return all(is_list) and not keys >= set(map(name_key, self.summary.state))
+        if not all(hasattr(cells, "__len__") and not isinstance(cells, str | Mapping) for cells in given.values()):
+            return False
+        state = set(map(name_key, self.summary.state))
+        return bool(state & {name_key(str(name)) for name in given}) or not state <= set(map(name_key, flatten(given)))
 
     def score(
         self, table: Any, keep: Sequence[str] = (), include: Collection[str] = (), *, steps_left: int | None = None

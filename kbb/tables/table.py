@@ -98,7 +98,9 @@ class Table:
 
     def holds_dates(self, name: str) -> bool:
         """Whether `times` gives seconds: for dates and times, and for numbers such as 20240131 or 202401."""
-        return self.kind(name) == "time" or (self.kind(name) == "number" and dates.from_digits(self.numbers(name)) is not None)
+        return self.kind(name) == "time" or (
+            self.kind(name) == "number" and dates.from_digits(self.numbers(name)) is not None
+        )
 
     def labels(self, name: str) -> pa.Array:
         """Each cell's `label`, and null where it is empty."""

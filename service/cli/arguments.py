@@ -1,7 +1,6 @@
 """Argument types and options that several commands share."""
 
 import csv
-import json
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -45,27 +44,15 @@ def assignments(ctx: click.Context, param: click.Parameter, values: tuple[str, .
 
 
 def policy(ctx: click.Context, param: click.Parameter, text: str | None) -> dict[str, Any] | None:
-    """A policy as the API takes it, from one of the short forms, from JSON, or from @FILE of JSON."""
     if text is None:
         return None
-    if text.startswith(("{", "@")):
-        try:
-            given = json.loads(Path(text[1:]).read_bytes() if text.startswith("@") else text)
-        except ValueError as error:
-            raise click.BadParameter(f"it is not JSON: {error}.") from error
-        if not isinstance(given, dict):
-            raise click.BadParameter('the JSON must be an object, such as {"kind": "uniform"}.')
-        return given
-    match text.split(":", 1):
-        case ["logged" | "uniform" | "optimal" as kind]:
-            return {"kind": kind}
-        case ["constant" | "columns" as kind, action]:
-            return {"kind": kind, "action": action}
-        case ["model", model]:
-            return {"kind": "model", "model": model}
-    raise click.BadParameter(
-        f"{text!r} is not logged, uniform, optimal, constant:ACTION, columns:COLUMN, model:MODEL, JSON or @FILE."
-    )
+    from kbb.errors import InputError
+    from kbb.question import policy_from_text  # imports pydantic, which `--help` does not need
+
+    try:
+        return policy_from_text(text)
+    except InputError as error:
+        raise click.BadParameter(error.detail) from error
 
 
 read_option = click.option(

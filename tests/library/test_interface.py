@@ -78,3 +78,15 @@ def test_the_manual_runs_as_printed(tmp_path, monkeypatch, capsys):
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
     assert "Value of the logged policy" in capsys.readouterr().out
     assert (tmp_path / "subscribers.kbb").exists()
+
+
+def test_short_policies_and_dicts_of_columns(tmp_path):
+    table = {"obs": [[0, 1], [0, 1], [1, 1]], "action": ["a", "b", "a"], "reward": [1, 4, 2], "terminal": [1] * 3}
+    model = kbb.evaluate(table, 0.9, policy="constant:a")
+    assert model.predict(table).values == pytest.approx([1, 1, 2])
+    assert model.predict({"obs": [1, 1]}).values == pytest.approx([2])
+    assert model.predict({"obs_0": [1, 0], "obs_1": [1, 1]}).values == pytest.approx([2, 1])
+    model.save(tmp_path / "a.kbb")
+    assert kbb.evaluate(table, 0.9, policy=f"model:{tmp_path / 'a.kbb'}").predict(table).values[0] == pytest.approx(4)
+    with pytest.raises(kbb.InputError, match="constant:ACTION"):
+        kbb.evaluate(table, 0.9, policy="best")

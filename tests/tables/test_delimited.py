@@ -188,3 +188,31 @@ def test_a_long_cell_is_read_wherever_it_is(load, row, cell):
     csv.writer(file := io.StringIO()).writerows([("id", "note", "reward"), *((7, note, 1.5) for note in notes)])
     table = load(file.getvalue())
     assert (values(table, "note"), values(table, "reward")) == (notes, [1.5] * 100)
+
+
+@pytest.mark.parametrize("title", ["", "Orders of 1997\n\n"])
+def test_text_that_is_aligned_with_spaces(load, title):
+    table = load(
+        (title + ' who  date   name amount\r\n 007 19970101  "A B"   11.77\r\n 012 19970212 C  (1.50) \r\n').encode()
+    )
+    assert (values(table, "who"), values(table, "name")) == (["007", "012"], ["A B", "C"])
+    assert table.numbers("amount").tolist() == [11.77, -1.5]
+    assert table.times("date")[1] - table.times("date")[0] == 42 * 86_400
+
+
+@pytest.mark.parametrize(
+    ("encoding", "labels"),
+    [
+        ("cp1251", ["новый", "активный", "ушёл"]),
+        ("koi8_r", ["новый", "активный", "потерян"]),
+        ("cp1250", ["nový", "běžný", "odešel", "předplatné"]),
+        ("gbk", ["新客户", "活跃", "已流失"]),
+        ("shift_jis", ["新規", "アクティブ", "解約済み"]),
+        ("cp1252", ["Zürich", "Genève", "São Paulo"]),
+        ("cp1252", ["básico", "plus"]),
+        ("cp1252", ["5 €", "café"]),
+    ],
+)
+def test_labels_in_their_usual_code_page(load, encoding, labels):
+    text = "state,reward\n" + "".join(f"{labels[row % len(labels)]},{row}\n" for row in range(60))
+    assert values(load(text.encode(encoding)), "state")[: len(labels)] == labels

@@ -51,13 +51,14 @@ def read_delimited(upload: Upload, head: Head) -> Source:
 
 
 def _is_aligned(lines: list[str]) -> bool:
-    """Whether runs of spaces part the fields: the rows have equally many, with numbers, and some have no delimiter."""
+    """Whether runs of spaces part the fields: the rows have equally many, with numbers, and no delimiter does."""
     rows = [cells for cells in _split_at_spaces(lines[:-1] if len(lines) > 2 else lines) if cells]
     body = rows[len(rows) // 2 :]
     if len(rows) < 2 or len(body[0]) < 2 or any(len(cells) != len(body[0]) for cells in body):
         return False
     header = next(cells for cells in rows if len(cells) == len(body[0]))
-    return not set("".join(header)) & set(_DELIMITERS) and all(map(grid.has_values, body))
+    ends = "".join(cell[:1] + cell[-1:] for cell in body[0])
+    return not set("".join(header) + ends) & set(_DELIMITERS) and all(map(grid.has_values, body))
 
 
 def _split_at_spaces(lines: Iterable[str]) -> Iterator[list[str]]:

@@ -22,10 +22,7 @@ class Head:
 def read_head(upload: Upload) -> Head:
     with upload.path.open("rb") as file:
         start = file.read(_HEAD_BYTES)
-    found = (
-        upload.options.encoding
-        or chardet.detect(start, max_bytes=_HEAD_BYTES)["encoding"]
-    )
+    found = upload.options.encoding or chardet.detect(start, max_bytes=_HEAD_BYTES)["encoding"]
     if found is None:
         raise InputError(
             "unsupported_format",
