@@ -31,6 +31,9 @@ NAMES = {
 # A state of one of these names is an ending, if no step leaves it.
 ENDINGS = ("end", "ended", "terminal", "terminated", "done", "churn", "churned", "dead", "exit")
 
+# A state of one of these names may only hide the real one.
+BLANKS = ("na", "n/a", "nan", "null", "unknown", "missing", "?", "-", ".")
+
 # In a log, rows of two of these must never be joined into one episode.
 ENTITIES = (
     *("customer", "user", "patient"),
@@ -50,6 +53,8 @@ HINTS = {
     "step": r"step|timestep",
     "calendar": r"date\w*|time\w*|period|years?|yr|quarter|months?|weeks?|days?|hours?",
     "rising": r"step|timestep|t|date\w*|timestamp|period|year|quarter|month|week|day|tenure|age|visit|wave|turn|round",
+    "progress": r"tenure|step|timestep|turn|visit|round|wave",
+    "serial": r"row|index|line|event|log|record",
     "falling": r"^time$|clock|left|remain\w*|countdown|ago|until|to go",
     "count": r"^(n|counts?|cnt|freq|frequency|n obs|nobs)$",
     "share": r"^(weights?|wt|p|prob|probability)$",

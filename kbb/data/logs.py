@@ -9,7 +9,7 @@ import numpy as np
 from kbb.arrays import Flags, Floats, Ints
 from kbb.data.order import closes_run, places, refuse_ties
 from kbb.data.reading import Reading, after_first, is_steady
-from kbb.data.spans import is_dated, uneven
+from kbb.data.spans import is_dated, stretches
 from kbb.data.steps import Notes, Steps
 from kbb.errors import InputError
 from kbb.functions.sources import Rows, refuse_any
@@ -151,7 +151,7 @@ def _note_gaps(reading: Reading, rows: Ints, opens: Flags, notes: Notes) -> None
     if not name or reading.times is None or reading.columns.duration is not None or not len(follows):
         return
     times = reading.times[rows[np.stack([follows - 1, follows])]]
-    if len(gaps := follows[uneven(times, is_dated(reading.table, name))]):
+    if len(gaps := follows[stretches(times, is_dated(reading.table, name)) > 0]):
         notes.warn(
             "time_gaps",
             f"{notes.name(rows[gaps])} came after a gap in {name!r} of another length than usual. Each gap counts as "

@@ -110,7 +110,7 @@ class Reading:
         """(n,) rising as time goes by."""
         if not self.columns.time:
             return None
-        times = times_of(self.table, self.columns.time)
+        times = times_of(self.table, self.columns.time) if self.needs_order else self.table.times(self.columns.time)
         return -times if self.columns.order == "descending" else times
 
     @cached_property
@@ -156,9 +156,11 @@ class Reading:
         if self.columns.time:
             orders.insert(1, rows[np.argsort(self.table.times(self.columns.time)[rows], kind="stable")])
         chains = self.pairs.chains(orders, self.closes)
-        if chains and self.columns.weight and (chains.opens[1:] & ~self.closes[chains.rows[:-1]]).mean() > 0.25:
-            return None
-        return chains
+        return None if chains and self.columns.weight and self.is_broken(chains) else chains
+
+    def is_broken(self, chains: Order) -> bool:
+        """Whether chains stop so often, with no flag, that they may be an accident of how the rows are sorted."""
+        return bool((chains.opens[1:] & ~self.closes[chains.rows[:-1]]).mean() > 0.25)
 
     @property
     def is_ordered(self) -> bool:

@@ -24,7 +24,7 @@ def resolve(info: TableInfo, question: Question) -> Question:
         policy, policy_columns = _spelled_policy(header, policy)
     columns = with_conventions(header, question.columns, policy_columns)
     _check_complete(header, columns, needs_action=policy.kind != "logged")
-    _check_layout(header, columns)
+    _check_layout(header, columns, question.gamma)
     _check_consistent(columns)
     return question.model_copy(update={"columns": columns, "policy": policy})
 
@@ -56,7 +56,7 @@ def _check_complete(header: Header, columns: Columns, needs_action: bool) -> Non
             )
 
 
-def _check_layout(header: Header, columns: Columns) -> None:
+def _check_layout(header: Header, columns: Columns, gamma: float) -> None:
     """A table without next states is a log. Refuse one that is half in pairs, or whose episodes are unclear."""
     if columns.next_state is not None or columns.layout not in (None, "log", "pairs"):
         return
@@ -68,7 +68,7 @@ def _check_layout(header: Header, columns: Columns) -> None:
             f"The table has {header.next_of(paired[0])!r} but no 'next_{lacking}'. For pairs, add it or set "
             f"`columns.next_state` (which may repeat {lacking!r} if that never changes). For a log, set it to [].",
         )
-    if columns.episode is None and (entities := unclaimed(header, columns.model_dump(), ENTITIES)):
+    if gamma and columns.episode is None and (entities := unclaimed(header, columns.model_dump(), ENTITIES)):
         raise InputError(
             "ambiguous_role",
             f'Any of {entities} may tell episodes apart. Set `columns.episode` to one, or to "" for none.',

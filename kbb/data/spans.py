@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 
-from kbb.arrays import Flags, Floats
+from kbb.arrays import Floats
 from kbb.errors import InputError
 from kbb.tables import Table
 
@@ -21,16 +21,16 @@ def is_dated(table: Table, name: str) -> bool:
     return bool(np.nanmax(np.abs(table.times(name))) > (2 * DAY if table.holds_dates(name) else EPOCH))
 
 
-def uneven(times: Floats, dated: bool) -> Flags:
-    """Which of m steps, from and to the `times`, (2, m), are not of the usual length. A weekend is no gap."""
+def stretches(times: Floats, dated: bool) -> Floats:
+    """How far each of m steps, from and to the `times`, (2, m), is from the usual length, as a share of it.
+
+    It is 0 for a step that is about as long. A weekend is no gap in a log of working days.
+    """
     lapses = times[1] - times[0]
     usual = np.quantile(lapses, 0.5, method="lower")
-    odd: Flags = (lapses > SLACK * usual) | (lapses < usual / SLACK)
-    if dated and odd.any() and usual == DAY:
-        days = (times // DAY).astype(np.int64).astype("datetime64[D]")
-        if np.is_busday(days).all():
-            return np.busday_count(days[0], days[1]) != 1
-    return odd
+    if dated and usual == DAY and np.is_busday(days := (times // DAY).astype(np.int64).astype("datetime64[D]")).all():
+        lapses = DAY * np.busday_count(days[0], days[1])
+    return np.where((lapses > SLACK * usual) | (lapses < usual / SLACK), np.abs(lapses / usual - 1), 0)
 
 
 def unit_of(table: Table, name: str, period: str | None) -> float:

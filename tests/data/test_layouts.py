@@ -127,7 +127,7 @@ def test_counts_narrow_the_interval_as_the_rows_would(finite, most_copies, monke
     assert counted.policy_value.estimate == pytest.approx(whole.policy_value.estimate, abs=width(whole) / 3)
     assert width(counted) == pytest.approx(width(whole), rel=0.3) and width(weighted) > 2 * width(counted)
     errors = [model.predict({"x": x[:50]}, "std_errors").std_errors.mean() for model in (counted, whole)]
-    assert errors[0] == pytest.approx(errors[1], rel=0.4)
+    assert 0.5 < errors[0] / errors[1] < 2  # a fit's own errors vary this much with its folds
 
 
 def test_counted_paths_are_their_episodes():

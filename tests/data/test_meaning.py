@@ -379,6 +379,19 @@ def test_a_blank_is_a_state_unless_it_hides_one():
     assert prepared(log.assign(state=log.state.where(log.state != 0)), episode="game").usage.episodes == 600
 
 
+def test_a_word_for_blank_hides_a_state_beside_a_trait():
+    log = games(600)[["game", "state", "reward", "terminal"]].assign(side=lambda rows: rows.game % 2)
+    log["state"] = ("s" + log.state.astype(str)).where(noise(log, *[True] * 5, False), "Unknown")
+    assert "blank" in refusal(log, episode="game", state=["state", "side"])
+
+
+def test_a_path_outlives_missing_rows_and_flags_that_end_nothing():
+    pairs = PATH.assign(next_usage=PATH.usage.shift(-1))[:-1]
+    assert prepared(pairs[noise(pairs, *[True] * 9, False)], reward="spend").usage.value_of.endswith("average row")
+    table = PATH.assign(cancelled=noise(PATH, *[0] * 9, 1), customer_no=np.arange(len(PATH)))
+    assert prepared(table, **NO_IDS).usage.terminals == 0
+
+
 def test_a_result_states_its_reading():
     text = str(kbb.evaluate(GAMES[PAIR_COLUMNS].rename(columns={"terminal": "game_over"}), 0.9, categorical=["state"]))
     assert "an episode, from its first state" in text and "reward: reward; terminal: game_over" in text

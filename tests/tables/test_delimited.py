@@ -210,7 +210,7 @@ def test_text_that_is_aligned_with_spaces(load, title):
         ("shift_jis", ["新規", "アクティブ", "解約済み"]),
         ("cp1252", ["Zürich", "Genève", "São Paulo"]),
         ("cp1252", ["básico", "plus"]),
-        ("cp1252", ["5 €", "café"]),
+        ("cp1252", ["from 5 €", "up to £7"]),
     ],
 )
 def test_labels_in_their_usual_code_page(load, encoding, labels):

@@ -107,7 +107,7 @@ def weights(reading: Reading) -> Reading:
             suspect = name_key(name).startswith("w") or _could_be_counts(reading, values)
         else:
             is_row_number = len(np.unique(values)) == len(values) == np.ptp(values) + 1
-            suspect = choices is not None and whole and not is_row_number and columns.count is None
+            suspect = choices is not None and not is_row_number and columns.count is None
         if suspect and _matters(reading, values):
             uses = f"`columns.count` to {name!r} if a row stands for so many rows, " * whole
             raise ambiguous(
@@ -119,7 +119,14 @@ def weights(reading: Reading) -> Reading:
 
 def tallies(reading: Reading) -> Reading:
     """A table of counts must be known for one before its rows are taken to follow each other."""
-    return reading if _tallied(reading) is None else weights(reading)
+    return weights(reading) if not reading.is_log and _may_be_listed(reading) else reading
+
+
+def _may_be_listed(reading: Reading) -> bool:
+    """Whether the rows may be a list of outcomes, and not steps in order."""
+    if reading.columns.episode:
+        return False
+    return not reading.needs_order if reading.is_log else not reading.chains or reading.is_broken(reading.chains)
 
 
 def _named(reading: Reading) -> bool:
@@ -144,7 +151,7 @@ def _recur(reading: Reading) -> bool:
 def _tallied(reading: Reading) -> Ints | None:
     """Each row's state and action as a code, if no outcome is listed twice though in a log some would be."""
     columns = reading.columns
-    if reading.is_log or columns.episode or not reading.spare or not _recur(reading):
+    if reading.is_log or not reading.spare or not _may_be_listed(reading) or not _recur(reading):
         return None
     left = _codes(reading, [*reading.state, *as_list(columns.action)])
     reached = _codes(reading, [*(columns.next_state or []), *as_list(columns.terminal)])
@@ -155,7 +162,7 @@ def _tallied(reading: Reading) -> Ints | None:
 
 def _could_be_counts(reading: Reading, values: Floats) -> bool:
     """Whether whole episodes have one value each, or independent rows never repeat though their states do."""
-    if reading.is_ordered:
+    if not _may_be_listed(reading):
         return reading.has_episodes and is_steady(values[reading.order.rows], reading.first)
     return _recur(reading) and _codes(reading, reading.table.names).max() + 1 >= 0.9 * reading.table.rows
 

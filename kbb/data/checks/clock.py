@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kbb.arrays import Flags, Floats
+from kbb.arrays import Floats
 from kbb.data.checks.evidence import ENOUGH, NEARLY_ALL, Motion, ambiguous
 from kbb.data.conventions import suggests
 from kbb.data.order import NO_ACCIDENT, Order, by_episode, closes_run, opens_run, places
 from kbb.data.reading import Reading
-from kbb.data.spans import DAY, is_dated, uneven
+from kbb.data.spans import DAY, is_dated, stretches
 from kbb.errors import InputError
 from kbb.tables import name_key
 
@@ -114,10 +114,11 @@ def other_clocks(reading: Reading) -> Reading:
             continue
         if _settles(reading, order, as_filed):
             return reading.amended(time=name)
+        is_even = len(ticks) >= NO_ACCIDENT and (ticks == ticks[0]).mean() > 0.8
         if (moves < 0).all():  # the newest rows come first, or it counts down
-            doubtful = named and (name in reading.spare or suggests(name, "rising"))
-            doubtful = doubtful and (suggests(name, "rising") or reading.table.kind(name) == "time")
-        elif named or (len(ticks) >= NO_ACCIDENT and (ticks == ticks[0]).mean() > 0.8):
+            rises = suggests(name, "rising") or reading.table.kind(name) == "time"
+            doubtful = (rises or (is_even and name in reading.spare)) and not suggests(name, "falling")
+        elif named or is_even:
             motion = Motion.of(reading, [other for other in reading.state if other != name])
             filed, timed = (motion.dependence(_moves(each)).sum() for each in (as_filed, order))
             doubtful = timed > 2 * filed or (named and name in reading.spare and not filed)
@@ -160,8 +161,8 @@ def gaps(reading: Reading) -> Reading:
         usual = np.quantile(lapses, 0.5, method="lower")
         if dated and usual < DAY / 2:  # no one's gamma is by the second, so such rows are steps
             continue
-        odd: Flags = uneven(times[reading.moves], dated)
-        if odd.sum() >= ENOUGH and np.abs(lapses[odd] / usual - 1).sum() > TOLERATED * len(lapses):
+        stretch = stretches(times[reading.moves], dated)
+        if (odd := stretch > 0).sum() >= ENOUGH and stretch.mean() > TOLERATED:
             unit = "one `columns.period`, by default a day" if dated else "one unit of it"
             raise ambiguous(
                 f"The rows of an episode are unevenly spaced in {name!r}: {odd.mean():.0%} of the gaps differ from the "
@@ -176,7 +177,7 @@ def gaps(reading: Reading) -> Reading:
 def _is_schedule(reading: Reading, name: str, times: Floats, named: bool) -> bool:
     """Whether a column tells the time, as its name says or since all episodes share its values step by step."""
     if name not in reading.spare:
-        return False
+        return suggests(name, "rising")
     if named:
         return True
     place, times = places(reading.first), times[reading.order.rows]

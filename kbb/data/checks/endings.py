@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from kbb.arrays import Flags
-from kbb.data.checks.evidence import ENOUGH, NEARLY_ALL, ambiguous, cell, keys_of, levels_of
+from kbb.data.checks.evidence import ENOUGH, NEARLY_ALL, Motion, ambiguous, cell, keys_of, levels_of
 from kbb.data.conventions import DONE_NAMES, ENDINGS, suggests
 from kbb.data.order import closes_run, opens_run, places
 from kbb.data.reading import Reading, flags_of, is_steady
@@ -180,9 +180,12 @@ def marks(reading: Reading) -> Reading:
 
 
 def _refuse_untested(reading: Reading, named: list[str]) -> Reading:
-    """Where no row is known to be last, a flag that is named like an ending cannot be tested."""
+    """With no last rows to compare, a flag that is named like an ending is one unless the state outlives it."""
     for name in named:
-        if levels_of(keys := keys_of(reading.table, name), 3) is not None and keys.min() < keys.max():
+        if levels_of(keys := keys_of(reading.table, name), 3) is None or keys.min() == keys.max():
+            continue
+        raised = (keys != np.median(keys))[reading.order.rows]
+        if not reading.is_ordered or not Motion.of(reading).remembers(reading.moves_at(raised)):
             raise ambiguous(
                 f"Column {name!r} may mark endings. If so, set `columns.terminal` to {name!r}, with "
                 '`columns.terminal_values` unless true marks them. If nothing ends, set it to "".'
@@ -198,6 +201,8 @@ def unexplained_stops(reading: Reading) -> Reading:
     hazard = reading.gamma * early.mean()
     if early.sum() < 5 or hazard < TOLERATED * (1 - reading.gamma + hazard):
         return reading
+    if not reading.is_log and not reading.columns.episode and Motion.of(reading).remembers(reading.moves_at(early)):
+        return reading  # one path, with rows missing
     status = _final_status(reading, early)
     raise InputError(
         "ambiguous_stops",

@@ -140,11 +140,12 @@ def joined(reading: Reading) -> Reading:
         control = motion.surprise(reading.moves_at(before), usual, sure=0)
         breaks = (others & (surprise > np.maximum(BREAK, 2 * control * (how != "flag")))).any()
         if how == "flag":  # it may be an action or a shock, which moves the state without erasing it
-            remembered = motion.dependence(reading.moves_at(joins)).max()
-            breaks = breaks and remembered < motion.dependence(usual).max() / 4
-        if breaks and name in reading.state and _actions_explain(reading, joins):
+            breaks = breaks and not motion.remembers(reading.moves_at(joins))
+        is_named = suggests(name, "id") and how == "id" and joins.sum() < TELLING_BREAKS
+        is_named |= suggests(name, "progress") and how == "counter" and reading.last.sum() == 1
+        if name in reading.state and (breaks or is_named) and _actions_explain(reading, joins):
             continue
-        if breaks or (how == "id" and suggests(name, "id") and joins.sum() < TELLING_BREAKS):
+        if breaks or is_named:
             found.append((how != "id", -joins.sum(), name, how, breaks))
     if not found:
         return reading
@@ -183,9 +184,10 @@ def interleaved(reading: Reading) -> Reading:
             continue
         orders = (by_episode(among, ids, None) for among in (rows, np.random.default_rng(0).permutation(rows)))
         kept, mixed = (np.stack([order.rows[:-1], order.rows[1:]])[:, ~order.opens[1:]] for order in orders)
+        is_id = _is_id(name) or (not as_read.any() and len(rows) - kept.shape[1] >= TELLING_ROWS / 2)
         # A column that merely echoes the state groups like rows too, but then their order does not matter.
-        grouped = motion.dependence(kept) if _is_id(name) else motion.surprise(mixed, kept)
-        if (grouped > np.maximum(0.1, 3 * as_read)).any():
+        grouped = motion.dependence(kept) if is_id else motion.surprise(mixed, kept)
+        if (grouped > np.maximum(0.1 * as_read.any(), 3 * as_read)).any():
             raise ambiguous(
                 f"The state follows on among rows with the same {name!r}, and hardly from one row to the next. Set "
                 f'`columns.episode` to {name!r}, and `columns.time` unless its rows are in order; or to "" if each '
@@ -204,18 +206,12 @@ def one_row_each(reading: Reading) -> Reading:
             return reading
         sign, otherwise = f"Nearly every {columns.episode!r} has a single row", ""
     else:
-        keys = {name: keys_of(reading.table, name) for name in reading.spare if suggests(name, "owner")}
-        owner = next((name for name, ids in keys.items() if _are_unique_ids(ids)), None)
-        if len(rows) < (ENOUGH if owner else TELLING_ROWS) or (not owner and reading.flagged.sum() < ENOUGH):
-            return reading
-        if not owner:
-            motion = Motion.of(reading)
-            if (
-                motion.dependence(reading.moves).any()
-                or not motion.distance(reading.moves)
-                or _restarts(reading, motion)
-            ):
+        owner = next((name for name in reading.spare if _is_one_id_each(reading, name)), None)
+        if len(rows) < TELLING_ROWS:
+            if not suggests(owner, "owner"):
                 return reading
+        elif (not owner and reading.flagged.sum() < ENOUGH) or _are_steps(reading):
+            return reading
         sign = f"Every row has its own {owner!r}" if owner else "No row's state tells anything of the next row's"
         otherwise = (
             " If they are steps out of order, set `columns.episode` and `columns.time`. If each row does lead to the "
@@ -227,10 +223,26 @@ def one_row_each(reading: Reading) -> Reading:
     )
 
 
-def _are_unique_ids(keys: Floats) -> bool:
+def _is_one_id_each(reading: Reading, name: str) -> bool:
+    if suggests(name, "serial") or not (_is_id(name) or reading.table.kind(name) == "text"):
+        return False
+    keys = keys_of(reading.table, name)
     return bool(np.isfinite(keys).all() and not (keys % 1).any() and len(np.unique(keys)) >= NEARLY_ALL * len(keys))
 
 
-def _restarts(reading: Reading, motion: Motion) -> bool:
-    """Whether the rows after endings are unlike other rows, as first states are."""
-    return bool(motion.surprise(reading.moves_at(reading.last), reading.moves).any())
+def _are_steps(reading: Reading) -> bool:
+    """Whether a row tells more of the next than of those further on, or endings are followed by first states.
+
+    Neighbours in a sorted table are alike too, but no more so than rows a little way apart.
+    """
+    rows = reading.order.rows
+    rises = {name: np.diff(keys_of(reading.table, name)[rows].clip(max=1e300)) for name in reading.state}
+    if opens_run(reading.flagged[rows]).sum() == 2 and reading.flagged.sum() >= ENOUGH:  # sorted by how they ended
+        return False
+    if not any(rise.any() for rise in rises.values()):  # one state is the same in any order
+        return True
+    unsorted = [name for name, rise in rises.items() if rise.min() < 0 < rise.max() or (rise != 0).mean() > NEARLY_ALL]
+    motion, lag = Motion.of(reading, unsorted), max(5, len(rows) // 200)
+    if motion.surprise(np.stack([rows[:-lag], rows[lag:]]), reading.moves, sure=3).any():
+        return True
+    return bool(motion.surprise(reading.moves_at(reading.last), reading.moves_at(np.roll(reading.last, -lag))).any())

@@ -6,10 +6,11 @@ import numpy as np
 
 from kbb.arrays import Flags, Floats
 from kbb.data.checks.evidence import ENOUGH, NEARLY_ALL, Motion, cell, keys_of, levels_of
-from kbb.data.conventions import suggests
+from kbb.data.conventions import BLANKS, suggests
 from kbb.data.order import opens_run, places
 from kbb.data.reading import Reading, is_steady
 from kbb.errors import InputError
+from kbb.functions.sources import Rows
 
 FEW_LEVELS = 12
 FEW_STATES = 200
@@ -34,24 +35,40 @@ def empty_columns(reading: Reading) -> Reading:
     return reading
 
 
+def _blank_cells(reading: Reading, name: str) -> Flags:
+    if reading.table.kind(name) != "text":
+        return np.isinf(keys_of(reading.table, name))
+    labels, codes = Rows.of(reading.table).labels(name)
+    return np.array([text is None or text.lower() in BLANKS for text in labels])[codes]
+
+
 def blanks(reading: Reading) -> Reading:
     """A blank is one more state. If it only hides the real one, every state reaches every other through it."""
-    table, rows, names = reading.table, reading.order.rows, reading.state
-    if not _doubted(reading) or not all(table.info.column(name).missing for name in names) or not reading.is_ordered:
+    table, rows = reading.table, reading.order.rows
+    holes = (name for name in _doubted(reading) if table.info.column(name).missing or table.kind(name) == "text")
+    if not reading.is_ordered or not any(_blank_cells(reading, name).any() for name in holes):
         return reading
-    blank = np.ones(len(rows), bool)
-    for name in names:
+    blank, names = np.ones(len(rows), bool), []
+    for name in reading.state:
         keys = keys_of(table, name)[rows]
+        if is_steady(keys, reading.first):  # what never changes says nothing of where an episode has got to
+            continue
         if name not in (reading.columns.categorical or []) and levels_of(keys, FEW_STATES) is None:
             return reading
-        blank &= np.isinf(keys)
+        blank &= _blank_cells(reading, name)[rows]
+        names.append(name)
+    if not set(names) & set(_doubted(reading)):
+        return reading
     seen = np.flatnonzero(~blank)
     episode = np.cumsum(reading.first)[seen]
     across = np.flatnonzero((np.diff(seen) > 1) & (np.diff(episode) == 0))
-    if blank.mean() * Motion.of(reading).dependence(rows[seen[np.stack([across, across + 1])]]).max() > TOLERATED:
+    if (
+        blank.mean() * Motion.of(reading, names).dependence(rows[seen[np.stack([across, across + 1])]]).max()
+        > TOLERATED
+    ):
         raise InputError(
             "blank_state",
-            f"The state {names[0]!r} is blank in {blank.mean():.0%} of the rows, such as "
+            f"The state {names[0]!r} is blank or unknown in {blank.mean():.0%} of the rows, such as "
             f"{table.row_name(int(rows[blank].min()))}, and episodes go on from a blank much as they were before it. "
             "As a state of its own, it would link unrelated states. Fill in the missing cells, for instance with the "
             f"last known state. If a blank is a real state, list {names[0]!r} in `columns.confirmed`.",
@@ -84,7 +101,10 @@ def _endings_have_own_rows(reading: Reading) -> bool:
 def _marks_ending(reading: Reading, name: str, keys: Floats) -> str:
     """A lone column may well have a last stage, and a countdown its last step, so only a flag or a status leaks."""
     ends = reading.terminal[reading.order.rows]
-    if len(reading.state) == 1 or min(ends.sum(), (~ends).sum()) < ENOUGH or _endings_have_own_rows(reading):
+    if min(ends.sum(), (~ends).sum()) < ENOUGH or _endings_have_own_rows(reading):
+        return ""
+    rewards = np.nan_to_num(reading.rewards[reading.order.rows])
+    if rewards.any() and not rewards[ends].any():  # such rows only show the ending, which is rightly worth 0
         return ""
     if levels_of(keys, FEW_LEVELS) is None:
         keys = np.isfinite(keys) * 1.0
@@ -93,7 +113,8 @@ def _marks_ending(reading: Reading, name: str, keys: Floats) -> str:
     on_schedule = reading.is_ordered and np.ptp(places(reading.first)[ends]) == 0
     is_flag = np.ptp(np.nan_to_num(keys[~ends], posinf=-1)) == 0 and not on_schedule
     word = cell(reading.table, name, reading.order.rows[ends.argmax()])
-    return "shows which steps are endings" if is_flag or suggests(word, "ending") or suggests(name, "status") else ""
+    is_status = len(reading.state) > 1 and (is_flag or suggests(name, "status"))
+    return "shows which steps are endings" if is_status or suggests(word, "ending") else ""
 
 
 def _foretells(reading: Reading, keys: Floats) -> str:

@@ -38,6 +38,8 @@ def read_delimited(upload: Upload, head: Head) -> Source:
     parsing = Parsing(
         format="tsv" if dialect["delimiter"] == "\t" else "csv", encoding=head.encoding, delimiter=dialect["delimiter"]
     )
+    if not head.encoding.startswith("utf") and head.encoding != "cp1252" and not options.encoding:
+        parsing.notes.append(f"The text was read as {head.encoding}. If its letters look wrong, set `encoding`.")
     upload.limits.check("columns", lines[0].count(dialect["delimiter"]) if lines else 0, "The number of columns")
     reader = csv.reader(lines, **dialect)
     rows = [(reader.line_num, cells) for cells in reader]
@@ -52,8 +54,8 @@ def read_delimited(upload: Upload, head: Head) -> Source:
 
 def _is_aligned(lines: list[str]) -> bool:
     """Whether runs of spaces part the fields: the rows have equally many, with numbers, and no delimiter does."""
-    rows = [cells for cells in _split_at_spaces(lines[:-1] if len(lines) > 2 else lines) if cells]
-    body = rows[len(rows) // 2 :]
+    rows = [cells for cells in _split_at_spaces(lines[: grid.HEAD_ROWS - 1]) if cells]
+    body = rows[-max(1, len(rows) // 2) :]
     if len(rows) < 2 or len(body[0]) < 2 or any(len(cells) != len(body[0]) for cells in body):
         return False
     header = next(cells for cells in rows if len(cells) == len(body[0]))

@@ -9,6 +9,9 @@ from kbb.errors import InputError
 from kbb.tables.readers.source import Upload
 
 _HEAD_BYTES = 2**20
+_ASCII_TEXT = bytes([9, 10, 13, *range(32, 127)])
+# Signs alone belong to no language, and the detector would take the £ of an English table for a Thai letter.
+_SIGNS = set("£€¥°\N{NO-BREAK SPACE}".encode("cp1252"))
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,9 @@ class Head:
 def read_head(upload: Upload) -> Head:
     with upload.path.open("rb") as file:
         start = file.read(_HEAD_BYTES)
-    found = upload.options.encoding or chardet.detect(start, max_bytes=_HEAD_BYTES)["encoding"]
+    beyond_ascii = set(start.translate(None, _ASCII_TEXT))
+    among = ["utf-8", "cp1252"] if beyond_ascii and beyond_ascii <= _SIGNS else None
+    found = upload.options.encoding or chardet.detect(start, max_bytes=_HEAD_BYTES, include_encodings=among)["encoding"]
     if found is None:
         raise InputError(
             "unsupported_format",
