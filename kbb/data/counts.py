@@ -48,6 +48,7 @@ def repeated(steps: Steps, counts: Floats) -> Steps:
         start_row=np.append(start_row, np.full(len(lone), -1)),
         reward_rows=steps.reward_rows[step],
         unmatched=None if steps.unmatched is None else steps.unmatched[step],
+        matched_share=None if steps.matched_share is None else steps.matched_share[step],
         episodes=round(counts[opens_run(steps.episode)].sum()) if steps.episodes else 0,
         cut_offs=round(counts[closes_run(opens_run(steps.episode)) & ~steps.ended].sum()) if steps.episodes else 0,
         count=counts[step] / copies[original][episode],

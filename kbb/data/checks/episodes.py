@@ -187,7 +187,8 @@ def interleaved(reading: Reading) -> Reading:
         is_id = _is_id(name) or (not as_read.any() and len(rows) - kept.shape[1] >= TELLING_ROWS / 2)
         # A column that merely echoes the state groups like rows too, but then their order does not matter.
         grouped = motion.dependence(kept) if is_id else motion.surprise(mixed, kept)
-        if (grouped > np.maximum(0.1 * as_read.any(), 3 * as_read)).any():
+        only_grouped = is_id and not motion.remembers(reading.moves) and motion.remembers(kept)
+        if only_grouped or (grouped > np.maximum(0.1, 3 * as_read)).any():
             raise ambiguous(
                 f"The state follows on among rows with the same {name!r}, and hardly from one row to the next. Set "
                 f'`columns.episode` to {name!r}, and `columns.time` unless its rows are in order; or to "" if each '

@@ -116,12 +116,13 @@ class Motion:
         return self.surprise(shuffled(thinned(moves)), moves)
 
     def remembers(self, moves: Ints) -> bool:
-        """Whether moves stay nearer to where they began than they would if each drew a fresh state."""
+        """Whether moves depend on where they began, as no fresh start would. Staying near is the easiest to see."""
         if moves.shape[1] < ENOUGH:
             return False
         left, reached = (self.bins[:, rows].astype(int) for rows in thinned(moves))
         gain = np.abs(np.random.default_rng(0).permutation(reached, axis=1) - left) - np.abs(reached - left)
-        return bool((gain.mean(axis=1) > 3 * gain.std(axis=1) / np.sqrt(gain.shape[1])).any())
+        nearer = gain.mean(axis=1) > 3 * gain.std(axis=1) / np.sqrt(gain.shape[1])
+        return bool(nearer.any() or self.dependence(moves).any())
 
     def distance(self, moves: Ints) -> float:
         """The mean number of bins that a move crosses."""
