@@ -12,6 +12,7 @@ import pyarrow as pa
 from kbb.core.results import Log
 from kbb.core.transitions import Transitions
 from kbb.data import Prepared, Usage, prepare
+from kbb.data.layouts.events import end_of, with_dates
 from kbb.errors import InputError
 from kbb.estimators.tabular.estimator import TabularEstimator
 from kbb.estimators.tabular.states import is_finite, number_states
@@ -56,15 +57,16 @@ def run(
 
         return mdp.solve(source, question, policy_model=policy_model, on_iteration=on_iteration)
     from kbb.estimators.advantage import fit_advantage  # these import XGBoost, which a check does not need
-    from kbb.history.fitting import remembering
+    from kbb.history.fitting import fit_onward, remembering
     from kbb.trust.study import study
 
     prepared = prepare(source, question, policy_model.predictor if policy_model else None)
+    until, spent = _end_of_events(source, prepared), _last_rows_earn(source, prepared)
     del source  # a large table's memory is better spent on the fit
     pa.default_memory_pool().release_unused()
     _refuse_endless(prepared)
     question, encoding, data, log = prepared.question, prepared.encoding, prepared.transitions, Log(on_iteration)
-    past = remembering(prepared)
+    past = remembering(prepared, until)
     found = study(past.data, question, past.encoding, np.random.default_rng(question.seed), log, past.logged)
     found.findings.history = past.names
     result, stages, history = past.served(found.asked, found.evaluation, found.stages)
@@ -75,10 +77,29 @@ def run(
             encoding = replace(encoding, actions=actions)
     policy = Learned(found.chooser, data.n_actions, prepared.permissions) if found.chooser else prepared.policy
     predictor = Predictor(encoding, result.value, policy, _support(data), prepared.endings, advantage, stages, history)
+    if spent:
+        predictor = replace(predictor, onward=fit_onward(found.asked, result.q, len(encoding.features)))
     known = data.here if prepared.logged is None else np.arange(len(data), len(data.states))
     rows = np.random.default_rng(0).choice(known, min(len(known), PROFILE_ROWS), replace=False)
     sample = data.states[rows], found.asked.expect(result.q)[rows]
     return Model.build(question, predictor, found.findings, log.rows, sample, prepared.usage)
+
+
+def _end_of_events(table: Table, prepared: Prepared) -> float | None:
+    columns = prepared.question.columns
+    return end_of(with_dates(table, columns.time or ""), columns) if columns.layout == "events" else None
+
+
+def _last_rows_earn(table: Table, prepared: Prepared) -> bool:
+    """Whether the rows at which a log cuts episodes off have rewards, so that their next states are the present."""
+    reward = prepared.question.columns.reward
+    if (
+        prepared.usage.layout != "log"
+        or not isinstance(reward, str)
+        or prepared.question.columns.reward_on == "arrival"
+    ):
+        return False
+    return prepared.usage.cut_offs > table.info.column(reward).missing
 
 
 def _refuse_endless(prepared: Prepared) -> None:
@@ -86,7 +107,7 @@ def _refuse_endless(prepared: Prepared) -> None:
     data = prepared.transitions
     if prepared.question.options.horizon:
         return
-    if data.discount.min() == 1 and data.reward.any() and not is_finite(data):
+    if data.discount.min() == 1 and data.reward.any() and (prepared.usage.layout == "events" or not is_finite(data)):
         raise InputError(
             "endless_reward",
             "No episode in the data ends, so at gamma 1 its rewards add up for ever. Use a gamma below 1 or a horizon, "

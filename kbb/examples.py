@@ -1,4 +1,4 @@
-"""An example log, made up by a small simulation."""
+"""Example tables, made up by small simulations."""
 
 from __future__ import annotations
 
@@ -45,6 +45,30 @@ def subscribers(customers: int = 3000, seed: int = 0) -> pa.Table:
         }
         months.append(pa.table(rows))
     return pa.concat_tables(months).sort_by([("customer", "ascending"), ("month", "ascending")])
+
+
+def orders(customers: int = 5000, days: int = 728, seed: int = 0) -> pa.Table:
+    """A shop's orders from 2023 on: `customer`, `date`, `amount`, and the `channel` by which the customer came.
+
+    Customers first order within the first 600 days. Each has a rate, a usual basket and a day of leaving, none of
+    which the table shows. One order in fifty is refunded a week later. More `days` add to the same orders.
+    """
+    rng = np.random.default_rng(seed)
+    joined, referred = rng.integers(0, 600, customers), rng.random(customers) < 0.3
+    rate, basket = rng.gamma(1.2, 0.02, customers), rng.lognormal(3.4 + 0.3 * referred, 0.5)
+    lasts = np.minimum(rng.exponential(rng.lognormal(6.2 + 0.5 * referred, 0.8)), 2000)
+    who = np.repeat(np.arange(customers), 1 + rng.poisson(rate * lasts))
+    repeat = np.append(False, who[1:] == who[:-1])
+    day = joined[who] + (repeat * lasts[who] * rng.random(len(who))).astype(int)
+    amount, refunded = (basket[who] * rng.gamma(4, 0.25, len(who))).round(2), rng.random(len(who)) < 0.02
+    who, day = np.append(who, who[refunded]), np.append(day, day[refunded] + 7)
+    rows = {
+        "customer": who + 1001,
+        "date": np.datetime64("2023-01-01") + day,
+        "amount": np.append(amount, -amount[refunded]),
+        "channel": np.where(referred[who], "referral", "advert"),
+    }
+    return pa.table(rows).filter(day < days).sort_by([("date", "ascending"), ("customer", "ascending")])
 
 
 def _logged_offer(engagement: Floats, rng: np.random.Generator) -> Ints:

@@ -83,6 +83,32 @@ class Calibration(BaseModel):
     state_misses_something: bool = Field(description="Whether `memory` is too large to be chance, and to be ignored.")
 
 
+class BacktestBin(BaseModel):
+    """A tenth of the episodes, with their means."""
+
+    forecast: float
+    actual: float
+    naive: float
+    episodes: int
+
+
+class Backtest(BaseModel):
+    """A forecast of the log's last steps by a fit that saw none of them, for the episodes that were going by then."""
+
+    steps: int
+    episodes: int
+    forecast: Interval = Field(description="The total that was forecast, with an interval for the actual one.")
+    actual: float = Field(description="The total that was earned, discounted as values are.")
+    naive: float = Field(description="The total if each episode's steps before the cut had come again.")
+    error: float = Field(description="The root mean squared error of an episode's forecast.")
+    naive_error: float = Field(description="The same for the naive forecast.")
+    deciles: list[BacktestBin] = Field(description="From the lowest forecasts to the highest.")
+    miss: float = Field(
+        description="0 if the interval holds the actual total. Otherwise the error as a share of the forecast, "
+        "which `policy_value` and the standard errors of the latest rows then allow for."
+    )
+
+
 class Overlap(BaseModel):
     """How much of the log bears on the policy that was evaluated."""
 
@@ -123,6 +149,9 @@ class Findings(Warned):
     )
     calibration: Calibration | None = Field(
         default=None, description="For a dataset: the check against realised returns."
+    )
+    backtest: Backtest | None = Field(
+        default=None, description="For events, and for the logged policy with a horizon, where the log is long enough."
     )
     overlap: Overlap | None = Field(default=None, description="For a policy other than the logged one.")
     cross_checks: list[CrossCheck] = Field(default_factory=list, description="Where the log has propensities.")

@@ -52,3 +52,11 @@ def test_machine_repair():
     assert example["best"].actions == ["run", "repair", "repair"]
     assert example["best"].values == pytest.approx(truth)
     assert example["sampled"].policy_value.low < truth[0] < example["sampled"].policy_value.high
+
+
+def test_next_year():
+    forecast = run("next_year")["forecast"]
+    later = examples.orders(5000, days=728 + 364).slice(len(examples.orders(5000)))
+    spent = np.bincount(later["customer"], later["amount"], 6001)[forecast["customer"]]
+    assert forecast["value"].to_numpy().sum() == pytest.approx(spent.sum(), rel=0.15)
+    assert np.corrcoef(forecast["value"], spent)[0, 1] > 0.7

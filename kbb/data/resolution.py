@@ -5,7 +5,7 @@ from __future__ import annotations
 from kbb.data.conventions import ENTITIES
 from kbb.data.header import Header
 from kbb.data.layouts import as_asked
-from kbb.data.roles import unclaimed, with_conventions
+from kbb.data.roles import NOT_FOR_EVENTS, unclaimed, with_conventions
 from kbb.errors import InputError
 from kbb.question import Columns, ColumnsPolicy, LoggedPolicy, Question
 from kbb.tables import TableInfo
@@ -41,6 +41,15 @@ def _check_complete(header: Header, columns: Columns, needs_action: bool) -> Non
     needed = {"state": "the columns that the value depends on", "reward": "what each step earned"}
     if columns.layout in ("events", "spells"):  # these make state columns of their own
         del needed["state"]
+    if columns.layout == "events":
+        needed |= {"episode": "the column of whose event it is", "time": "the column of when it happened"}
+        needed["period"] = "the length of a step, such as 7d or 1mo"
+        if (
+            unfit := [f"columns.{role}" for role in NOT_FOR_EVENTS if getattr(columns, role)]
+            + ["policy"] * needs_action
+        ):
+            remedy = "Leave it out, or give a log with a row for every period."
+            raise InputError("bad_role", f"`{unfit[0]}` does not apply to events. {remedy}")
     if columns.layout == "spells":
         needed["length"] = "the column of the steps that each episode has lasted"
         if columns.terminal is None:

@@ -16,6 +16,7 @@ SINGLE_ROLES = (
     *("reward", "terminal", "truncated", "episode", "time"),
     *("weight", "count", "duration", "propensity", "length"),
 )
+NOT_FOR_EVENTS = ("action", "truncated", "duration", "propensity")  # a period without events could not fill them
 
 
 def suggest_roles(info: TableInfo) -> Columns:
@@ -57,6 +58,8 @@ def with_conventions(header: Header, given: Columns, policy_columns: list[str]) 
     roles = hints | spelled(header, given.model_dump(exclude_none=True))
     if given.layout in ("spells", "wide", "paths"):  # a row is a whole episode, whatever date it bears
         roles.setdefault("time", None)
+    if given.layout == "events":  # an order's weight, status or duration is not its customer's, unless the user says so
+        roles = dict.fromkeys((*NOT_FOR_EVENTS, "terminal", "weight", "count")) | roles
     if (gaps := roles.get("duration")) and (header.kinds[gaps] == "time" or name_key(gaps) in NAMES["time"]):
         roles.setdefault("time", gaps)
     for role, conventions in NAMES.items():

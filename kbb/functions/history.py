@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from kbb.arrays import Floats, Ints
+from kbb.arrays import Flags, Floats, Ints
 from kbb.core.results import ValueFunction
 from kbb.core.traces import sum_behind
 from kbb.core.transitions import Transitions
@@ -19,10 +19,18 @@ from kbb.functions.trees import Trees, with_action
 PRIOR_STEPS = 2  # without a surprise, that every mean begins with, so that a short history says little
 
 
-def fading_sum(data: Transitions, terms: Floats, half_life: float = np.inf) -> Floats:
-    """(m,) at each state, the sum of `terms`, (n,), over its episode's earlier steps. Nothing later reaches it."""
+def fading_sum(
+    data: Transitions, terms: Floats | Flags, half_life: float = np.inf, restarts: Flags | None = None
+) -> Floats:
+    """(m,) at each state, the sum of `terms`, (n,), over its episode's earlier steps. Nothing later reaches it.
+
+    A step that is marked in `restarts` forgets those before it.
+    """
+    if not len(data):
+        return np.zeros(len(data.states))
     follows = np.append(data.episode[1:] == data.episode[:-1], False)
-    through = sum_behind(terms, 0.5 ** (1 / half_life) * follows)
+    kept = follows if restarts is None else follows & ~np.roll(restarts, -1)
+    through = sum_behind(terms.astype(float), 0.5 ** (1 / half_life) * kept)
     sums, going = np.zeros(len(data.states)), data.discount > 0
     sums[data.after[going]] = through[going]
     sums[data.here[1:]] = np.where(follows[:-1], through[:-1], 0)
@@ -90,6 +98,11 @@ def outcomes(data: Transitions, worth: ValueFunction) -> tuple[Floats, Floats]:
     """(n,) each: the reward, and the gain in worth, which is NaN where no state was reached."""
     v = worth.q(data.states)[:, 0]
     return data.reward, np.where(data.discount > 0, v[data.after] - v[data.here], np.nan)
+
+
+def onward_inputs(states: Floats, histories: Floats, rewards: Floats) -> Floats:
+    """What is known of a step whose next state the table does not show."""
+    return np.column_stack([states, histories, rewards]).astype(np.float32)
 
 
 @part("history.columns")

@@ -21,6 +21,7 @@ from kbb.functions.policies import Borrowed, Control, LargestQ, Learned, Rule, S
 from kbb.functions.sources import Source
 from kbb.functions.stages import Stages
 from kbb.functions.support import Support
+from kbb.functions.trees import Trees
 
 if TYPE_CHECKING:
     from kbb.functions.advantage import Advantage
@@ -77,6 +78,7 @@ class Predictor:
     advantage: Advantage | None = None  # for the logged policy: what turns its V into Q
     stages: Stages | None = None  # with a horizon
     history: History | None = None  # where it matters; `value` is then the mean over histories
+    onward: Trees | None = None  # how V changes over a step that is no ending, from its `onward_inputs`
 
     @property
     def chooser(self) -> Chooser:
@@ -87,10 +89,10 @@ class Predictor:
             self.check_extras(include)
         n_actions = max(1, len(self.encoding.actions))
         if len(source) * n_actions > BLOCK_CELLS:
-            return Prediction.joined([self._predict(block, include) for block in blocks(source, n_actions)])
-        return self._predict(source, include)
+            return Prediction.joined([self.predict_at_once(block, include) for block in blocks(source, n_actions)])
+        return self.predict_at_once(source, include)
 
-    def _predict(self, source: Source, include: Collection[str]) -> Prediction:
+    def predict_at_once(self, source: Source, include: Collection[str]) -> Prediction:
         states = self.encoding.encode(source)
         if isinstance(self.policy, Control):
             states = self.encoding.with_controls(states, self.policy.controls(source))

@@ -13,12 +13,15 @@ from kbb.estimators import methods
 from kbb.functions.encoding import Encoding
 from kbb.history.averaging import mean_over_histories
 from kbb.history.detection import LOOKS, quick_fit, some_groups
+from kbb.history.events import LinearInHistory
 from kbb.question import Question
 
 
 def estimator_for(
     data: Transitions, question: Question, encoding: Encoding, rng: np.random.Generator, served: bool = True
 ) -> Estimator:
+    if data.remembered and question.columns.layout == "events":
+        return LinearInHistory()
     estimator = methods.estimator_for(data, question, encoding, rng, served)
     if not data.remembered:
         return estimator

@@ -11,11 +11,16 @@ from kbb.core.objective import Objective
 from kbb.core.results import Evaluation
 from kbb.core.transitions import Transitions
 from kbb.data import Prepared
-from kbb.functions.encoding import Encoding, numeric_feature
-from kbb.functions.history import History, Recall
+from kbb.functions.encoding import Encoding, Feature, numeric_feature
+from kbb.functions.history import History, Memory, Recall, onward_inputs
 from kbb.functions.stages import Stages
+from kbb.functions.trees import Trees
 from kbb.history.averaging import mean_over_histories
 from kbb.history.detection import what_to_remember
+from kbb.history.events import purchases_of
+from kbb.learners.boosting import Booster, Shape
+
+ONWARD_ROWS = 30_000
 
 
 @dataclass(frozen=True)
@@ -42,24 +47,44 @@ class Past:
         return replace(result, value=means[-1]), stages and replace(stages, values=means), history
 
 
-def remembering(prepared: Prepared) -> Past:
-    """What is remembered depends on the logged policy's transitions alone, so it is the same for every policy."""
+def remembering(prepared: Prepared, until: float | None = None) -> Past:
+    """What is remembered depends on the logged policy's transitions alone, so it is the same for every policy.
+
+    For events, which are nothing without their history, `until` is when their table stops.
+    """
     data, encoding, options = prepared.transitions, prepared.encoding, prepared.question.options
     wanted = getattr(options, "history", False)
     logged = data.as_logged() if prepared.logged is None else prepared.logged
     labels, actions = prepared.taken or (encoding.actions, data.taken)
     endless = replace(logged, objective=Objective(options.horizon)).without_horizon()
-    memory = None if wanted is False else what_to_remember(endless, actions, encoding, insist=bool(wanted))
+    memory: Memory | None = None
+    if wanted is not False and until is not None:
+        memory = purchases_of(data, until)
+    elif wanted is not False:
+        memory = what_to_remember(endless, actions, encoding, insist=bool(wanted))
     if memory is None:
         return Past(data, prepared.logged, encoding)
 
     columns = memory(logged, actions)
-    recall = Recall(memory, list(map(numeric_feature, memory.names, columns.T)), labels)
+    scaled = map(numeric_feature, memory.names, columns.T) if until is None else map(Feature, memory.names)
+    recall = Recall(memory, list(scaled), labels)
     histories = recall.encode(columns)
     named = replace(encoding, controls=encoding.controls + recall.features)
     if prepared.logged is None:
         return Past(_with(data, histories), None, named, recall)
     return Past(_with(data, histories[_origins(data, logged)]), _with(logged, histories), named, recall)
+
+
+def fit_onward(asked: Transitions, q: Floats, width: int) -> Trees | None:
+    """How V changes over a step, for a last row that has earned its reward. `width` counts the state's own columns."""
+    rows, v = np.flatnonzero(asked.discount > 0), asked.expect(q)
+    if not len(rows):
+        return None
+    rows = np.random.default_rng(0).permutation(rows)[:ONWARD_ROWS]
+    states, first = asked.states[asked.here[rows]], len(asked.levels) - asked.remembered
+    inputs = onward_inputs(states[:, :width], states[:, first:], asked.reward[rows])
+    booster = Booster(inputs, np.pad(asked.levels[:width] > 0, (0, asked.remembered + 1)))
+    return booster.fit(v[asked.after[rows]] - v[asked.here[rows]], Shape(trees=20, depth=4, leaf_rows=50))
 
 
 def _with(data: Transitions, histories: Floats) -> Transitions:

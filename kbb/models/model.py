@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import pyarrow as pa
 
@@ -17,12 +17,13 @@ from kbb.functions.encoding import Encoding, Feature
 from kbb.functions.predictor import Prediction, Predictor
 from kbb.functions.sources import Records, Rows, Source
 from kbb.models import artifact
+from kbb.models.latest import latest
 from kbb.models.profiles import Profile, profile_of
 from kbb.models.summary import ModelSummary, StateColumn
 from kbb.models.trial import try_out
 from kbb.question import Question
 from kbb.report import Findings, Interval, Iteration
-from kbb.tables import Table, flatten, name_key, read
+from kbb.tables import Derived, Table, flatten, name_key, read
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -103,23 +104,43 @@ class Model:
         return bool(state & {name_key(str(name)) for name in given}) or not state <= set(map(name_key, flatten(given)))
 
     def score(
-        self, table: Any, keep: Sequence[str] = (), include: Collection[str] = (), *, steps_left: int | None = None
+        self,
+        table: Any,
+        keep: Sequence[str] = (),
+        include: Collection[str] = (),
+        *,
+        rows: Literal["all", "latest"] = "all",
+        steps_left: int | None = None,
     ) -> Iterator[pa.RecordBatch]:
         """Predictions for every row of a table, in bounded memory, beside the table's columns named in `keep`.
 
+        With `rows` "latest", the table is laid out as the model's own was, and each episode that is still going gets
+        one row: its id, what it will earn from the end of the table on given its history, and a standard error.
         A missing column is refused by this call, before any batch is asked for.
         """
-        table = read(table)
+        if rows not in ("all", "latest"):
+            raise InputError("bad_rows", f"`rows` is {rows!r}. Give 'all' or 'latest'.")
+        table, include = read(table), {include} if isinstance(include, str) else set(include)
         self.predictor.check_extras(include)
-        for name in [*keep, *self.summary.state, *([] if "q" in include else self.summary.policy_columns)]:
-            if table.find(name) is None:
-                raise InputError("missing_column", f"The table has no column {name!r}. It has {table.names}.")
-        model = replace(self, predictor=self.predictor.with_steps_left(steps_left))
-        return (model._scored(rows, keep, include) for rows in table.slices(SCORE_ROWS))
+        _require(table, keep)
+        if rows == "latest":
+            return self._latest(table, keep, include, steps_left)
+        events = self.summary.question.columns.layout == "events"
+        needed = [*self.summary.state, *([] if "q" in include else self.summary.policy_columns)]
+        _require(table, needed, " For a table of events, set `rows` to 'latest'." if events else "")
+        predictor = self.predictor.with_steps_left(steps_left)
+        return (self._batch(part, keep, predictor.predict(Rows.of(part), include)) for part in table.slices(SCORE_ROWS))
 
-    def _scored(self, table: Table, keep: Sequence[str], include: Collection[str]) -> pa.RecordBatch:
+    def _latest(
+        self, table: Table, keep: Sequence[str], include: set[str], steps_left: int | None
+    ) -> Iterator[pa.RecordBatch]:
+        found = latest(table, self.summary, self.predictor, include, steps_left)
+        names = list(dict.fromkeys([found.episode, *(table.find(name) or name for name in keep)]))
+        return iter([self._batch(Derived(found.table, found.rows), names, found.prediction)])
+
+    def _batch(self, table: Table, keep: Sequence[str], prediction: Prediction) -> pa.RecordBatch:
         columns = {name: table.column(name).combine_chunks() for name in keep}
-        for name, cells in self.predict(table, include).columns(self.encoding.actions).items():
+        for name, cells in prediction.columns(self.encoding.actions).items():
             while name in columns:
                 name = f"predicted_{name}"
             columns[name] = cells
@@ -177,6 +198,12 @@ def load(source: str | os.PathLike[str] | bytes) -> Model:
             raise
         raise artifact.not_a_model(error) from error
     return model
+
+
+def _require(table: Table, names: Sequence[str], hint: str = "") -> None:
+    for name in names:
+        if table.find(name) is None:
+            raise InputError("missing_column", f"The table has no column {name!r}. It has {table.names}.{hint}")
 
 
 def _check(model: Model) -> None:

@@ -58,6 +58,11 @@ class ModelSummary(Findings):
             lines |= {"Read as": f"{self.data.layout}; {self.data.roles}", "The value is that of": self.data.value_of}
         if self.history:
             lines["History"] = "an episode's earlier rows inform its value"
+        if test := self.backtest:
+            lines["Backtest"] = (
+                f"last {test.steps:,} steps of {test.episodes:,} episodes: forecast {test.forecast.estimate:,.6g}, "
+                f"actual {test.actual:,.6g}, naive {test.naive:,.6g}"
+            )
         if self.overlap:
             lines["Overlap"] = (
                 f"{self.overlap.effective_rows:,.0f} effective rows; "

@@ -15,14 +15,16 @@ MOST_STATES = 500
 def importance(data: Transitions, result: Evaluation, columns: list[str], rng: np.random.Generator) -> dict[str, float]:
     """Each column's share of the mean squared change in V when it alone is taken from another logged state.
 
-    The policy's probabilities stay as they were at the original state.
+    The policy's probabilities stay as they were at the original state. The history counts as one column.
     """
+    width = len(columns) - data.remembered
+    columns = columns[:width] + ["(history)"] * bool(data.remembered)
     size = int(np.clip(EVALUATIONS // (len(columns) + 1), FEWEST_STATES, MOST_STATES))
     sample, donors = data.here[rng.integers(len(data), size=(2, size))]
     variants = np.tile(data.states[sample], (len(columns) + 1, 1, 1))  # the last one stays as it is
     for column, values in enumerate(data.states[donors].T):
-        variants[column, :, column] = values
-    q = result.value.q(variants.reshape(-1, len(columns))).reshape(len(variants), size, -1)
+        variants[min(column, width), :, column] = values
+    q = result.value.q(variants.reshape(-1, len(data.levels))).reshape(len(variants), size, -1)
     v = q[..., 0] if data.target is None else (q * data.target[sample]).sum(axis=2)
     change = np.mean((v[:-1].astype(float) - v[-1]) ** 2, axis=1)
     constant = change.sum() <= 1e-14 * np.mean(v.astype(float) ** 2)

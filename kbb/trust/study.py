@@ -20,6 +20,7 @@ from kbb.functions.stages import Stages
 from kbb.history.estimators import estimator_for
 from kbb.question import Question
 from kbb.report import Caveat, Findings
+from kbb.trust.backtest import backtest, widen
 from kbb.trust.calibration import calibrate
 from kbb.trust.cross_checks import cross_check_warnings, cross_checks
 from kbb.trust.importance import importance
@@ -48,6 +49,7 @@ def study(
     """`logged` is the same rows' question about the logged policy, where that is not simply `data.as_logged()`."""
     objective = Objective(question.options.horizon)
     data, logged = replace(data, objective=objective), logged and replace(logged, objective=objective)
+    events = question.columns.layout == "events"
     estimator, search = estimator_for(data, question, encoding, rng), None
     if optimal := data.action is not None and data.target is None:
         search = estimator.optimise(data, log)
@@ -67,11 +69,14 @@ def study(
     findings.warn(*result.caveats, *untested)
     if logged is None and data.action is None:
         findings.calibration = calibrate(data, result)
+        if objective.horizon or events:
+            findings.backtest = backtest(data, lambda past: estimator_for(past, question, encoding, rng, served=False))
+            widen(findings)
     else:
         findings.overlap = overlap(result)
         logged = data.as_logged() if logged is None else logged
         _compare(logged, estimate, estimator_for(logged, question, encoding, rng, served=False), findings)
-    findings.warn(*_edge_warnings(data, encoding.names), *_warnings(findings, len(data), optimal))
+    findings.warn(*([] if events else _edge_warnings(data, encoding.names)), *_warnings(findings, len(data), optimal))
     stages = Stages.of(objective, result.stages, search.stages if search else []) if result.stages else None
     return Study(result, findings, asked, search.chooser if search else None, stages)
 

@@ -6,7 +6,7 @@ import json
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import click
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     metavar="COLUMNS",
     multiple=True,
     callback=arguments.names,
-    help="The columns of FILE to copy beside the answers.  [default: all]",
+    help="The columns of FILE to copy beside the answers.  [default: all, or with --rows latest the episode]",
 )
 @click.option(
     "--include",
@@ -33,6 +33,13 @@ if TYPE_CHECKING:
     multiple=True,
     callback=arguments.names,
     help="Any of std_errors, q, actions and probabilities.",
+)
+@click.option(
+    "--rows",
+    type=click.Choice(["all", "latest"]),
+    default="all",
+    show_default=True,
+    help="latest: one row for each episode that is still going, valued from its whole history.",
 )
 @click.option(
     "--steps-left", type=int, help="For a model with a horizon: how many of its steps remain.  [default: all]"
@@ -46,23 +53,25 @@ def predict(
     file: Path,
     keep: list[str] | None,
     include: list[str] | None,
+    rows: Literal["all", "latest"],
     steps_left: int | None,
     read: dict[str, str] | None,
     output: Path | None,
     server: str | None,
     as_json: bool,
 ) -> None:
-    """Predict the value of every row of FILE.
+    """Predict the value of every row of FILE, or of each of its episodes.
 
     MODEL is a saved model's file or, with --server, a model's id.
     """
     table_format(output)
     arguments.refuse_overwriting(output, file)
-    request = (model, file, read or {}, keep, include or [], steps_left)
+    keep = keep or [] if rows == "latest" else keep
+    request = (model, file, read or {}, keep, include or [], rows, steps_left)
     batches = _on_server(server, *request) if server else _here(*request)
     if output:
-        rows = write(batches, output)
-        click.echo(json.dumps({"rows": rows, "path": str(output)}) if as_json else f"Wrote {rows:,} rows to {output}")
+        count = write(batches, output)
+        click.echo(json.dumps({"rows": count, "path": str(output)}) if as_json else f"Wrote {count:,} rows to {output}")
     elif as_json:
         print_json_rows(batches)
     else:
@@ -70,13 +79,19 @@ def predict(
 
 
 def _here(
-    model: str, file: Path, fields: dict[str, str], keep: list[str] | None, include: list[str], steps_left: int | None
+    model: str,
+    file: Path,
+    fields: dict[str, str],
+    keep: list[str] | None,
+    include: list[str],
+    rows: Literal["all", "latest"],
+    steps_left: int | None,
 ) -> Iterator[pa.RecordBatch]:
     import kbb
     from kbb.tables import ReadOptions, read
 
     loaded, table = kbb.load(model), read(file, ReadOptions.model_validate(fields))
-    return loaded.score(table, table.names if keep is None else keep, include, steps_left=steps_left)
+    return loaded.score(table, table.names if keep is None else keep, include, rows=rows, steps_left=steps_left)
 
 
 def _on_server(
@@ -86,6 +101,7 @@ def _on_server(
     fields: dict[str, str],
     keep: list[str] | None,
     include: list[str],
+    rows: Literal["all", "latest"],
     steps_left: int | None,
 ) -> Iterator[pa.RecordBatch]:
     """A scoring job on an upload. Neither is left on the server."""
@@ -101,6 +117,7 @@ def _on_server(
         "dataset": dataset["id"],
         "keep": keep,
         "include": include,
+        "rows": rows,
         "steps_left": steps_left,
         "format": "parquet",
     }

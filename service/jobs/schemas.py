@@ -51,9 +51,16 @@ class ScoreOptions(Strict):
 
     dataset: str = Field(description="The id of a dataset that has the model's state columns.")
     keep: list[str] | None = Field(
-        None, description="Columns to copy beside the predictions, such as ids. By default all but the state columns."
+        None,
+        description="Columns to copy beside the predictions, such as ids. By default all but the state columns, "
+        "and for `latest` only the episode.",
     )
     include: list[Extra] = Field([], description="What to add to the values.")
+    rows: Literal["all", "latest"] = Field(
+        "all",
+        description="`latest` takes a dataset that is laid out as the model's was, and gives one row for each episode "
+        "that is still going: what it will earn from the end of the table on, given its history.",
+    )
     steps_left: StepsLeft = None
     format: Literal["csv", "parquet"] = Field("csv", description="The format of the result.")
 

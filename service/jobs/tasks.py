@@ -77,6 +77,9 @@ def fit(inputs: Inputs, request: JobRequest, report: Report) -> Fitted:
 def check_score(inputs: Inputs, request: ScoreRequest) -> ScoreRequest:
     """Fill in `keep`, and score the first rows to find what would go wrong with all of them."""
     table, model = _scoring(inputs)
+    if request.rows == "latest":  # histories need the whole table
+        model.score(table, request.keep or (), request.include, rows="latest", steps_left=request.steps_left)
+        return request.model_copy(update={"keep": request.keep or []})
     if request.keep is None:
         state = {table.find(name) for name in model.summary.state}
         request = request.model_copy(update={"keep": [name for name in table.names if name not in state]})
@@ -86,7 +89,7 @@ def check_score(inputs: Inputs, request: ScoreRequest) -> ScoreRequest:
 
 def score(inputs: Inputs, request: ScoreRequest, destination: Path, report: Report) -> None:
     table, model = _scoring(inputs)
-    batches = model.score(table, request.keep or (), request.include, steps_left=request.steps_left)
+    batches = model.score(table, request.keep or (), request.include, rows=request.rows, steps_left=request.steps_left)
     write_table(_counted(batches, report), destination, request.format)
 
 

@@ -50,3 +50,16 @@ def test_a_horizon_and_the_steps_left(either):
     rows = [json.loads(either(line + more).stdout)[0] for more in ("", " --steps-left 1")]
     assert answer["reward_by_step"] == pytest.approx([1, 1])
     assert [(row["value"], row["probability_bold"]) for row in rows] == [(2, 0.5), (1, 0.5)]
+
+
+def test_from_orders_to_a_forecast_for_each_customer(either):
+    Path("orders.csv").write_text(
+        "".join(["who;day;paid\n", *(f"0{n % 3};{1 + n // 3:02}.03.2025;{n % 3},5\n" for n in range(84))])
+    )
+    roles = "--layout events --episode who --time day --reward paid --period 2d --horizon 4 --gamma 1"
+    answer = json.loads(either(f"evaluate orders.csv {roles} --json").stdout)
+    line = f"predict {answer.get('id') or answer['path']} orders.csv --json"
+    rows = json.loads(either(f"{line} --rows latest").stdout)
+    assert [list(row) for row in rows] == [["who", "value", "in_support", "std_error"]] * 3
+    assert {row["who"]: row["value"] for row in rows} == pytest.approx({"00": 4, "01": 12, "02": 20}, rel=0.05)
+    assert "'latest'" in either(line, 1).stderr

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from kbb.data.layouts.events import from_events
 from kbb.data.layouts.paths import from_paths
 from kbb.data.layouts.spells import from_spells
 from kbb.data.layouts.unrolling import unused_name
@@ -16,7 +17,7 @@ from kbb.tables import Derived, Table, TableInfo
 # An adapter is given the roles as `resolve` leaves them. It returns a log, and the roles of that log's columns.
 Adapter = Callable[[Table, Columns], tuple[Table, Columns]]
 
-ADAPTERS: dict[str, Adapter] = {"spells": from_spells, "wide": from_wide, "paths": from_paths}
+ADAPTERS: dict[str, Adapter] = {"events": from_events, "spells": from_spells, "wide": from_wide, "paths": from_paths}
 
 
 def as_asked(info: TableInfo, columns: Columns) -> TableInfo:
