@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 STAGES_PER_DOUBLING = 4
-EVERY_STEP, TABLE_CELLS = 128, 1_000_000  # the most steps, and cells in all, for a table to keep each of them
+EVERY_STEP, TABLE_CELLS = 128, 250_000  # the most steps, and cells in all, for a table to keep each of them
 
 
 @dataclass(frozen=True)

@@ -68,6 +68,7 @@ def test_the_best_policy_is_valued_with_its_action_for_each_step():
     _, findings = run(transitions(np.random.default_rng(0).permutation(rows), 1, actions=2), optimal=True, horizon=4)
     assert holds(findings.policy_value, 6) and findings.policy_value.high < 6.2
     assert findings.reward_by_step == pytest.approx([1, 1, 1, 3], abs=0.05)
+    assert sum(findings.reward_by_step) == pytest.approx(findings.policy_value.estimate)
 
 
 def test_a_saved_model_serves_the_value_and_action_for_the_steps_left():

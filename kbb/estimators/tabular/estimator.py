@@ -63,14 +63,16 @@ class TabularEstimator:
         found = Search(result, choosers[-1], target, choosers if data.objective.horizon else [], trial)
         if not self.served:
             return found
-        luck = _luck(mdp, outlook, logged, result.estimate - cross_fitted(data, found)[0].value)
+        excess = result.estimate - cross_fitted(data, found)[0].value
+        luck, sizes = _luck(mdp, outlook, logged, excess), np.abs(result.by_step)
+        by_step = (result.by_step - excess * sizes / (sizes.sum() or 1)).tolist()
         values = [
             _values(mdp, replace(stage, q=stage.q - each[:, None]))
             for stage, each in zip(outlook.stages, luck, strict=True)
         ]
         stages = values[: len(result.stages)]
         q = values[-1].table[mdp.states.code]
-        return replace(found, evaluation=replace(result, value=values[-1], q=q, stages=list(stages)))
+        return replace(found, evaluation=replace(result, value=values[-1], q=q, stages=list(stages), by_step=by_step))
 
     def _trial(self, data: Transitions, half: int) -> Estimate:
         """Half of the groups' estimate of the policy that the other half choose, at every stage."""

@@ -16,6 +16,7 @@ ACTION_ROWS = 10  # and an action's on the whole log's
 THIN_ROWS = 5  # a pair with fewer rows is hardly covered
 DENSE_STATES = 1000
 PROBES = 32
+NEAR_STEPS, SWEEPS = 5, 60  # a chain that has not faded after the sweeps is solved for instead
 
 
 @dataclass(frozen=True)
@@ -81,15 +82,28 @@ def probes(size: int, rng: np.random.Generator) -> Floats:
     return rng.choice([-1.0, 1.0], (size, PROBES)) / np.sqrt(PROBES)
 
 
-def value_errors(moves: sparse.csr_array, own: Floats, probed: Floats | None) -> Floats:
+def value_errors(moves: sparse.csr_array, own: Floats, probed: Floats | None, near: bool) -> Floats:
     """(k + 1, p) errors that the values may have together, where each state has an independent one of variance `own`.
 
     A row's sum of squares is its value's variance. They come from the `probed` errors, or with None from every state's.
     """
-    errors = np.diag(np.sqrt(own)) if probed is None else np.sqrt(own)[:, None] * probed
-    if len(own) <= DENSE_STATES:
-        return np.linalg.solve(np.eye(len(own)) - moves.toarray(), errors)
-    return np.column_stack([solve_chain(moves, column, tolerance=1e-3) for column in errors.T])
+    return accumulated(moves, np.diag(np.sqrt(own)) if probed is None else np.sqrt(own)[:, None] * probed, near)
+
+
+def accumulated(moves: sparse.csr_array, by_state: Floats, near: bool) -> Floats:
+    """(k + 1, p) each column's expected sum along the chain, as closely as a standard error needs.
+
+    With `near`, a large chain counts only the next few steps, which is enough to tell a state's actions apart.
+    """
+    if len(by_state) <= DENSE_STATES:
+        return np.linalg.solve(np.eye(len(by_state)) - moves.toarray(), by_state)
+    total = ahead = by_state
+    for _ in range(NEAR_STEPS if near else SWEEPS):
+        ahead = moves @ ahead
+        total = total + ahead
+        if np.linalg.norm(ahead) <= 1e-4 * np.linalg.norm(total):
+            return total
+    return total if near else np.column_stack([solve_chain(moves, column, tolerance=1e-3) for column in by_state.T])
 
 
 def trend_errors(mdp: EmpiricalMdp, policy: Floats, v: Floats) -> Floats:

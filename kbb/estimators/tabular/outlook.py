@@ -15,7 +15,15 @@ from scipy import sparse
 from kbb.arrays import Floats, Ints
 from kbb.estimators.tabular import noise as noises
 from kbb.estimators.tabular.chain import EmpiricalMdp, solve_chain
-from kbb.estimators.tabular.noise import Noise, dead_end_doubt, measure_noise, passing_moves, trend_errors, value_errors
+from kbb.estimators.tabular.noise import (
+    Noise,
+    accumulated,
+    dead_end_doubt,
+    measure_noise,
+    passing_moves,
+    trend_errors,
+    value_errors,
+)
 
 BLOCKS = 64  # of steps, within each of which the next states' values are taken to be alike for the interval
 NEGLIGIBLE = 1e-12  # a relative change in the values, or a chance of getting this far
@@ -83,15 +91,21 @@ def follow(
 
 
 def for_ever(
-    mdp: EmpiricalMdp, policy: Floats, with_errors: bool, probed: Floats | None, damping: float = 1.0
+    mdp: EmpiricalMdp,
+    policy: Floats,
+    with_errors: bool,
+    probed: Floats | None,
+    damping: float = 1.0,
+    near: bool = False,
 ) -> tuple[Stage, sparse.csr_array, Floats]:
     """The values without a horizon, the chain as far as it passes through, and the `value_errors`."""
     solution = mdp.solve(policy, damping)
     v, moves, noise = solution.v, passing_moves(solution.moves), measure_noise(mdp, solution.q, solution.v)
-    errors = value_errors(moves, noise.by_state(policy), probed) if with_errors else np.zeros((len(v), 0))
+    errors = value_errors(moves, noise.by_state(policy), probed, near) if with_errors else np.zeros((len(v), 0))
     stranded, trends = 1.0 * mdp.unknown, trend_errors(mdp, mdp.supported(policy), v)
     if mdp.unknown[:-1].any():
-        stranded = solve_chain(sparse.csr_array(sparse.diags_array(1 - stranded) @ moves), stranded)
+        stopped = sparse.csr_array(sparse.diags_array(1 - stranded) @ moves)
+        stranded = accumulated(stopped, stranded[:, None], near)[:, 0]
     doubt = dead_end_doubt(mdp, v, solve_chain(moves, trends) if trends.any() else trends, stranded)
     return Stage(policy, solution.q, v, v, noise, (errors**2).sum(axis=1), stranded, doubt), moves, errors
 

@@ -107,7 +107,7 @@ class PolicySearch:
         mdp, probed = self.mdp, probes(self.mdp.shape[0], self.rng)
 
         def improved(policy: Floats) -> tuple[Stage, Choice]:
-            stage, _, errors = for_ever(mdp, policy, self.cautious, probed, self._damping)
+            stage, _, errors = for_ever(mdp, policy, self.cautious, probed, self._damping, near=True)
             return stage, self._choice(stage.q, stage.noise, np.column_stack([errors, stage.doubt]))
 
         choice = improved(mdp.behaviour)[1]
