@@ -4,27 +4,28 @@ Endings in the last period give transitions, while those who stayed give none, w
 Those endings get no weight.
 
 A column may run off the edge of the log, as tenure does. The data say nothing of the values beyond, and any error
-there spreads back to every state. The assumption that users would make pins them down: beyond the edge, the column
-stops mattering.
+there spreads back to every state. One assumption pins them down: beyond the edge, an episode goes on earning and
+ending as it does at the edge. So a step that a clock takes past the edge goes back to the start of the last
+stretch that has enough rows, and leaves other clocks where they were. Any other column stops at its edge. Inside the
+log's range every column keeps its effect.
 """
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kbb.arrays import Floats
+from kbb.arrays import Flags, Floats, Ints
 from kbb.core.transitions import Transitions
 from kbb.threads import chunks
 
-# The share of rows that count as being at the edge, and so speak for all that lies beyond. Every episode that lasts
-# gets there along a clock, a column that moves only one way, so that needs more of them.
-EDGE, CLOCK_EDGE = 0.01, 0.15
 STRAYS = 0.002  # a share of steps that chance may take beyond the edge, or against a clock
 HANDFUL = 60  # rows
 NO_WEIGHT = 1e-9  # weights must be positive
 PROBED_ROWS = 5000
+ENOUGH_ENDINGS = 100
+LATE, MIDDLE = 0.85, 0.5  # quantiles of a clock, between and beyond which its trend is measured
 
 
 def without_unmatched(data: Transitions) -> Transitions:
@@ -34,9 +35,58 @@ def without_unmatched(data: Transitions) -> Transitions:
     return replace(data, weight=weight / weight.mean())
 
 
-def edge_limits(data: Transitions) -> Floats:
-    """(2, d) the least and the greatest value at which each column still matters; infinite for most."""
-    limits = _unlimited(data)
+@dataclass(frozen=True)
+class Edge:
+    limits: Floats  # (2, d) the least and the greatest value at which each column still matters; infinite for most
+    clocks: Ints  # (d,) 1 for a column that only rises, such as a tenure or a count, -1 for one that only falls
+
+    def corrected(self, data: Transitions) -> Transitions:
+        data = without_unmatched(data)
+        if not np.isfinite(self.limits).any():
+            return data
+        states, clocks, crossings = data.states.clip(*self.limits), np.flatnonzero(self.clocks), self._crossings(data)
+        for past in crossings.values():
+            states[data.after[past, None], clocks] = states[data.here[past, None], clocks]
+        for column, past in crossings.items():
+            sign, after = self.clocks[column], data.after[past]
+            clock = sign * states[data.here[data.weight > 2 * NO_WEIGHT], column]
+            start = np.nanquantile(clock, max(LATE, 1 - enough_rows(data) / len(clock)), method="lower")
+            states[after, column] = sign * np.minimum(sign * states[after, column], start)
+        return replace(data, states=states)
+
+    def bias(self, data: Transitions, occupancy: Floats) -> float:
+        """How much the value would move if rewards and endings changed beyond the edge as they did on the way there."""
+        data, shifts = without_unmatched(data), [0.0]
+        discount = data.discount * data.objective.survival
+        for column, past in self._crossings(data).items():
+            clock = self.clocks[column] * data.states[data.here, column]
+            middle, late = np.nanquantile(clock, [MIDDLE, LATE], method="lower")
+            bands = data.weight * (clock >= late), data.weight * (clock >= middle) * (clock < late)
+            if all(band.any() for band in bands):
+                rewards, leaks = (
+                    np.array([np.average(y, weights=band) for band in bands]) for y in (data.reward, 1 - discount)
+                )
+                change = rewards[0] - rewards[1] * leaks[0] / max(leaks[1], leaks[0] / 2, 1e-9)
+                shifts.append(abs(change * occupancy[past].sum()))
+        return float(max(shifts))
+
+    def _crossings(self, data: Transitions) -> dict[int, Flags]:
+        """For each clock that runs off the log, (n,) the steps that it takes past the edge."""
+        crossings = {}
+        for column in np.flatnonzero(self.clocks * np.isfinite(self.limits).any(0)):
+            reached, (low, high) = data.states[data.after, column], self.limits[:, column]
+            crossings[int(column)] = ((reached < low) | (reached > high)) & (data.discount > 0)
+        return crossings
+
+
+def enough_rows(data: Transitions) -> float:
+    """How many rows it takes to speak for all that lies beyond the edge."""
+    endings = np.mean(data.discount == 0)
+    return float(ENOUGH_ENDINGS / endings if endings else ENOUGH_ENDINGS / (1 - LATE))
+
+
+def find_edge(data: Transitions) -> Edge:
+    limits, clocks = _unlimited(data), np.zeros(len(data.levels), int)
     going = np.flatnonzero(data.discount > 0)
     probed = going[:: 1 + len(going) // PROBED_ROWS]
     steps = data.states[data.after[probed]] - data.states[data.here[probed]]
@@ -46,11 +96,11 @@ def edge_limits(data: Transitions) -> Floats:
     for side, sign in enumerate((-1, 1)):
         edges = (np.fmax if sign > 0 else np.fmin).reduce(data.states, where=left[:, None], initial=np.nan)
         beyond = sum(np.sum(sign * data.states[reached[rows]] > sign * edges, axis=0) for rows in chunks(len(reached)))
-        clock = ((sign * steps < 0).sum(0) <= STRAYS * len(steps)) & ((sign * steps > 0).sum(0) > len(steps) / 20)
-        for column in np.flatnonzero((beyond > np.where(clock, 0, 5 + STRAYS * len(going))) & (data.levels == 0)):
-            share = 1 - (CLOCK_EDGE if clock[column] else EDGE)
-            limits[side, column] = sign * np.nanquantile(sign * data.states[left, column], share, method="lower")
-    return limits
+        against, along = (sign * steps < 0).sum(0), (sign * steps > 0).sum(0)
+        clock = (against <= STRAYS * len(steps)) & (along > 20 * against) & (data.levels == 0)
+        crossed = (beyond > np.where(clock, 0, 5 + STRAYS * len(going))) & (data.levels == 0)
+        clocks[clock], limits[side, crossed] = sign, edges[crossed]
+    return Edge(limits, clocks)
 
 
 def core_limits(data: Transitions) -> Floats:
@@ -68,8 +118,3 @@ def core_limits(data: Transitions) -> Floats:
 
 def _unlimited(data: Transitions) -> Floats:
     return np.full((2, len(data.levels)), [[-np.inf], [np.inf]], np.float32)
-
-
-def corrected(data: Transitions) -> Transitions:
-    limits, data = edge_limits(data), without_unmatched(data)
-    return replace(data, states=data.states.clip(*limits)) if np.isfinite(limits).any() else data

@@ -20,7 +20,7 @@ from kbb.core.results import Estimator, Evaluation, Log, Search
 from kbb.core.transitions import Transitions
 from kbb.estimators.bounds import check_bounds
 from kbb.estimators.crossfit import refitted_trial
-from kbb.estimators.edges import corrected
+from kbb.estimators.edges import find_edge
 from kbb.estimators.inference import BIAS_SHARE
 from kbb.functions.choosers import Greedy, greedy
 from kbb.functions.values import LinearValue, TreeValue
@@ -39,11 +39,11 @@ class FittedValueIteration:
     rounds: int
 
     def evaluate(self, data: Transitions, log: Log) -> Evaluation:
-        return _Iteration(corrected(data), self.smooth.evaluate(data, Log())).result(self.rounds, log)
+        return _Iteration(find_edge(data).corrected(data), self.smooth.evaluate(data, Log())).result(self.rounds, log)
 
     def optimise(self, data: Transitions, log: Log) -> Search:
         """Fitted Q-iteration. It is as cautious as the smooth search, whose errors it borrows."""
-        smooth, rows = self.smooth.optimise(data, Log()), corrected(data)
+        smooth, rows = self.smooth.optimise(data, Log()), find_edge(data).corrected(data)
         cautious = smooth.chooser
         assert isinstance(cautious, Greedy)
         penalty = cautious.penalty(rows.states, cautious.scores(rows.states), data.allowed)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -16,7 +16,7 @@ from kbb.estimators.brm import bellman_residual_minimisation
 from kbb.estimators.containment import contained
 from kbb.estimators.fvi import FittedValueIteration
 from kbb.estimators.horizon import within_horizon
-from kbb.estimators.inference import conclude, record
+from kbb.estimators.inference import BIAS_SHARE, conclude, record
 from kbb.estimators.krylov import Grow, krylov_bellman_boosting
 from kbb.estimators.policy_iteration import PolicyIteration
 from kbb.estimators.setup import Setup
@@ -46,7 +46,8 @@ class Lstd:
             result = conclude(fit, stop_reason, setup.logged, fit.held_out_errors)
             if data.objective.horizon:
                 result = within_horizon(fit, result, data.objective, data.discount)
-            return check_bounds(data, result)
+            allowance = np.hypot(result.bias_allowance, BIAS_SHARE * setup.edge.bias(data, result.occupancy))
+            return check_bounds(data, replace(result, bias_allowance=float(allowance)))
 
     def optimise(self, data: Transitions, log: Log) -> Search:
         with serial_blas():

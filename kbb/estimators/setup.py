@@ -12,7 +12,7 @@ from kbb.core.transitions import Transitions
 from kbb.estimators.behaviour import fit_behaviour
 from kbb.estimators.containment import contained
 from kbb.estimators.design import Streamed
-from kbb.estimators.edges import corrected, edge_limits
+from kbb.estimators.edges import find_edge
 from kbb.estimators.inference import record
 from kbb.estimators.lstd import Fit
 from kbb.estimators.sample import LAMBDA, Sample, draw_clusters
@@ -26,8 +26,8 @@ class Setup:
     """The basis is learned on `sample`, which is all of `data` unless that is very large, and solved on all of it."""
 
     def __init__(self, data: Transitions, rng: np.random.Generator):
-        self.limits, self.trace = edge_limits(data), 0.0 if data.objective.horizon else LAMBDA
-        self.data = data = corrected(data).without_horizon()
+        self.edge, self.trace = find_edge(data), 0.0 if data.objective.horizon else LAMBDA
+        self.data = data = self.edge.corrected(data).without_horizon()
         self.behaviour = None if data.action is None else fit_behaviour(data, rng)
         self.logged = self.behaviour(data.states) if self.behaviour else None
         self.clusters = draw_clusters(data, rng)

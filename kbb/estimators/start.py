@@ -38,7 +38,7 @@ class SmoothStart:
 
     def __init__(self, setup: Setup, options: LstdOptions, rng: np.random.Generator) -> None:
         self.options, self.all_rows, self.rng = options, len(setup.data), rng
-        sample, data, limits = setup.sample, setup.sample.data, setup.limits
+        sample, data, limits = setup.sample, setup.sample.data, setup.edge.limits
         columns = _useful_columns(sample, rng)
         self.leading = columns[: min(LEADING_COLUMNS, MOST_COEFFICIENTS // (20 * data.n_actions))]
         self.inputs = choose_inputs(data.states, data.levels, columns, limits)

@@ -13,7 +13,7 @@ from kbb.core.results import Chooser, Estimator, Evaluation, Log
 from kbb.core.transitions import Transitions
 from kbb.errors import InputError
 from kbb.estimators.crossfit import cross_fitted
-from kbb.estimators.edges import edge_limits
+from kbb.estimators.edges import find_edge
 from kbb.estimators.tabular.states import is_finite
 from kbb.functions.encoding import Encoding
 from kbb.functions.stages import Stages
@@ -95,7 +95,7 @@ def _compare(logged: Transitions, estimate: Estimate, estimator: Estimator, find
 
 def _edge_warnings(data: Transitions, columns: list[str]) -> Iterator[Caveat]:
     finite = is_finite(data)
-    for column in [] if finite else np.flatnonzero(np.isfinite(edge_limits(data)).any(0)):
+    for column in [] if finite else np.flatnonzero(np.isfinite(find_edge(data).limits).any(0)):
         assumed = "Values assume that things go on as they do at that edge."
         yield Caveat("past_the_edge", f"{columns[column]!r} runs past the edge of the log. {assumed}")
     if data.unmatched is not None:

@@ -14,10 +14,9 @@ from scipy import sparse
 
 from kbb.arrays import Flags, Floats, Ints
 from kbb.core.transitions import Transitions
-from kbb.estimators.edges import CLOCK_EDGE, HANDFUL
+from kbb.estimators.edges import ENOUGH_ENDINGS, HANDFUL, LATE
 from kbb.estimators.tabular.states import FiniteStates
 
-ENOUGH_ENDINGS = 100  # among the rows that speak for a dead end, at the whole log's rate
 MORE_THAN_CUT_OFFS = 10  # arrivals at a dead end
 CLOCK_STEPS = 0.95  # a clock moves the same way in this share of the steps
 TREND_REACH = 2 / 3  # of the way across the log
@@ -67,7 +66,7 @@ def _weights(rows: Floats, steps: Floats, enough: float, lifetime: float) -> tup
 
     The trend is carried on for the `lifetime` to come, and at most as far again as the log reaches.
     """
-    last = int(np.searchsorted(rows.cumsum(), min(enough, CLOCK_EDGE * rows.sum())))
+    last = int(np.searchsorted(rows.cumsum(), min(enough, (1 - LATE) * rows.sum())))
     reaches = steps[last], max(TREND_REACH * steps[-1], steps[min(last + 1, len(rows) - 1)])
     near, further = (rows * (steps <= reach) / (rows @ (steps <= reach)) for reach in reaches)
     carried = max(1, min(lifetime, steps[-1]) / ((further - near) @ steps or 1))
