@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+MATRIX_BYTES = 2**20
 MATRIX_FIELDS = ("reward", "start", "states", "terminal_states")
 
 
@@ -57,7 +60,7 @@ def evaluate(
     Raises:
         InputError: Names the field, row or value at fault, and the remedy.
     """
-    data, roles = _with_matrix_as_spec(data, roles)
+    data, roles = _with_matrix_as_spec(data, reading, roles)
     question, earlier = _question(
         gamma, policy, roles, method=method, options=with_horizon(options, horizon), seed=seed
     )
@@ -74,7 +77,7 @@ def check(
     **roles: Any,
 ) -> Usage | None:
     """What `evaluate` would take from a table, without fitting. For a spec, only that it can be answered."""
-    data, roles = _with_matrix_as_spec(data, roles)
+    data, roles = _with_matrix_as_spec(data, reading, roles)
     question, earlier = _question(gamma, policy, roles, options=with_horizon(None, horizon))
     return evaluation.check(_source(data, reading), question, earlier)[1]
 
@@ -90,16 +93,36 @@ def _question(gamma: float, policy: Any, roles: dict[str, Any], **rest: Any) -> 
     return _validated(Question, {"gamma": gamma, "policy": policy, "columns": columns, **rest}), earlier
 
 
-def _with_matrix_as_spec(data: Any, roles: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """An array, or a frame whose rows and columns have the same labels, takes a spec's fields as keywords."""
-    fields = {field: np.asarray(roles[field]).tolist() for field in MATRIX_FIELDS if field in roles}
-    if hasattr(data, "iloc") and len(data) > 1 and list(data.index) == list(data.columns):
-        data, fields = data.to_numpy(), {"states": data.index.tolist()} | fields
-    if isinstance(data, np.ndarray) and data.ndim == 2:
-        data = data.tolist()
-    if not (isinstance(data, list) and data and all(isinstance(row, list) for row in data)):
+def _with_matrix_as_spec(
+    data: Any, reading: Mapping[str, Any] | None, roles: dict[str, Any]
+) -> tuple[Any, dict[str, Any]]:
+    """A square matrix of probabilities is a spec, whose other fields are given as keywords."""
+    if not (spec := None if roles.keys() & {"state", "layout", "columns"} else _matrix_in(data, reading)):
         return data, roles
-    return {"kind": "matrix", "P": data, **fields}, {role: value for role, value in roles.items() if role not in fields}
+    fields = {field: np.asarray(roles[field]).tolist() for field in MATRIX_FIELDS if field in roles}
+    if fields.get("reward") == "reward":  # the table's own column
+        del fields["reward"]
+    return spec | fields, {role: value for role, value in roles.items() if role not in MATRIX_FIELDS}
+
+
+def _matrix_in(data: Any, reading: Mapping[str, Any] | None) -> dict[str, Any] | None:
+    """An array, a frame with the same labels on both axes, or a small table whose first column names its others."""
+    if isinstance(data, np.ndarray) and data.ndim == 2:
+        return {"kind": "matrix", "P": data.tolist()}
+    if isinstance(data, list) and data and all(isinstance(row, list) for row in data):
+        return {"kind": "matrix", "P": data}
+    is_frame = hasattr(data, "iloc") and 1 < len(data) <= len(data.columns)
+    if is_frame and list(data.index) == list(data.columns):
+        return {"kind": "matrix", "P": data.to_numpy().tolist(), "states": data.index.tolist()}
+    if is_frame or (
+        isinstance(data, str | PathLike) and Path(data).is_file() and Path(data).stat().st_size < MATRIX_BYTES
+    ):
+        table = read(data, _validated(ReadOptions, reading or {}))
+        if table.rows < len(table.names) and table.kind(table.names[0]) == "text":
+            from kbb.mdp.square import as_matrix
+
+            return matrix.model_dump() if (matrix := as_matrix(table)) else None
+    return None
 
 
 def _source(data: Any, reading: Mapping[str, Any] | None) -> Table | Mdp:

@@ -177,6 +177,6 @@ def _not_an_mdp(missing: str, names: list[str]) -> InputError:
     return InputError(
         "not_an_mdp",
         f"The file has no {missing!r}; it has {names[:20]}. Give a table with the columns state, next_state, "
-        "probability and reward; a square matrix; a Gymnasium `P`; pymdptoolbox's `P` and `R`; or QuantEcon's `R` "
-        "and `Q`.",
+        "probability and reward; a square matrix whose rows and columns have the same labels; a Gymnasium `P`; "
+        "pymdptoolbox's `P` and `R`; or QuantEcon's `R` and `Q`.",
     )

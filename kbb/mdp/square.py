@@ -13,7 +13,7 @@ from kbb.mdp.entries import Entries, assemble, bad_sum, numbered
 from kbb.mdp.finite import FiniteMdp
 from kbb.mdp.matrices import as_array
 from kbb.mdp.specs import Label, MatrixSpec, SpecLimits
-from kbb.tables import Table, label
+from kbb.tables import Table, label, name_key
 
 
 def from_square(spec: MatrixSpec, limits: SpecLimits) -> FiniteMdp:
@@ -62,19 +62,21 @@ def _marked(states: list[str], values: Mapping[Label, float], field: str) -> Flo
 def as_matrix(table: Table) -> MatrixSpec | None:
     """The matrix in a table with a column for each state, if it is one.
 
-    Its first column may name the rows, in any order, and then a state without a row is an ending. An empty cell is 0.
+    A column may name the rows, in any order, and then a state without a row is an ending. An empty cell is 0.
     """
     reward = table.find("reward")
     names = [name for name in table.names if name != reward]
     if not 1 < table.rows <= len(names):
         return None
-    left, states = table.labels(names[0]).to_pylist(), list(map(label, names[1:]))
-    if (
-        len(set(left)) == len(left)
-        and set(left) <= set(states)
-        and (len(names) > table.rows or table.kind(names[0]) == "text")
-    ):
-        names = names[1:]
+    first = next((name for name in names if table.kind(name) == "text" and not _has_percentages(table, name)), names[0])
+    others = [name for name in names if name != first]
+    states = list(map(label, others))
+    spelled = {name_key(state): state for state in states}
+    left: list[str] = [
+        text if text in states else spelled.get(name_key(text or ""), "") for text in table.labels(first).to_pylist()
+    ]
+    if len(set(left)) == len(left) and "" not in left and (len(names) > table.rows or table.kind(first) == "text"):
+        names = others
     elif len(names) == table.rows and all(table.kind(name) == "number" for name in names):
         left = states = numbered(len(names)) if table.info.parsing.header_row == 0 else list(map(label, names))
     else:
@@ -86,9 +88,13 @@ def as_matrix(table: Table) -> MatrixSpec | None:
     return MatrixSpec.model_validate({"kind": "matrix", "P": moves.tolist(), "reward": rewards, **fields})
 
 
+def _has_percentages(table: Table, name: str) -> bool:
+    return any(text and text.endswith("%") for text in table.labels(name).to_pylist())
+
+
 def _shares(table: Table, name: str) -> Floats:
     """A column of a matrix, which a spreadsheet may have saved with percent signs."""
     texts = table.labels(name).to_pylist()
-    if not any(text and text.endswith("%") for text in texts):
+    if not _has_percentages(table, name):
         return np.nan_to_num(table.numbers(name), posinf=np.inf)
     return as_array(name, [(text or "0").rstrip("% ").replace(",", ".") for text in texts], ("S",))

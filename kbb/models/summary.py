@@ -54,7 +54,9 @@ class ModelSummary(Findings):
         lines["Method"] = f"{self.method} at gamma {self.gamma:g}; stopped at iteration {self.iterations}: {stop}"
         if self.data:
             lines["Data"] = _usage(self.data)
-        if self.data and self.data.roles:
+        if self.data is None:
+            lines["The value is that of"] = "the spec's start states"
+        elif self.data.roles:
             lines |= {"Read as": f"{self.data.layout}; {self.data.roles}", "The value is that of": self.data.value_of}
         if self.history:
             lines["History"] = "an episode's earlier rows inform its value"

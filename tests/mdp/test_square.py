@@ -34,12 +34,15 @@ def test_an_array_or_a_frame_is_a_spec():
         (pd.DataFrame(P).to_csv(), range(3), [1, 1, 0]),
         (pd.DataFrame(P).to_csv(index=False), range(3), [1, 1, 0]),
         (pd.DataFrame(P).to_csv(index=False, header=False, sep=" "), range(3), [1, 1, 0]),
+        ("gone,ill,well,from\n.05,.15,.8,WELL\n.3,.6,.1,Ill\n", NAMES, [1, 1, 0]),
         ("from;well;ill;gone;Reward\nill;10%;60%;30%;0,5\nwell;80%;15%;5%;2\n", NAMES, [2, 0.5, 0]),
     ],
 )
 def test_a_matrix_in_a_file(text, states, reward, tmp_path):
     (path := tmp_path / "chain.csv").write_text(text)
     assert values(mdp.import_file(path), states) == pytest.approx(solved(reward))
+    if text.count("well") == 2:
+        assert values(path, states) == pytest.approx(solved(reward))
 
 
 @pytest.mark.parametrize(("matrix", "named"), [(P.T, "Transpose"), (P[:2], "shape"), (P * 0.9, "sum to 0.9")])

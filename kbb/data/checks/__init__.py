@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from kbb.data.checks import amounts, clock, endings, episodes, state
+from kbb.data.checks import amounts, clock, endings, episodes, resets, snapshots, state
 from kbb.data.reading import Reading
 
 Check = Callable[[Reading], Reading]
@@ -16,8 +16,8 @@ Check = Callable[[Reading], Reading]
 # Later checks rely on what earlier ones have settled: whose the rows are, then their order, then how episodes end.
 OF_ORDER = (
     *(amounts.tallies, episodes.ids_of_pairs, endings.inverted_flag, clock.direction, clock.other_clocks),
-    *(episodes.rows_after_endings, endings.terminal_column),
-    *(episodes.joined, episodes.interleaved, episodes.one_row_each),
+    *(resets.rows_after_endings, endings.terminal_column),
+    *(episodes.joined, episodes.interleaved, snapshots.one_row_each),
 )
 OF_ENDINGS = (endings.final_states, endings.marks, amounts.last_rewards, endings.unexplained_stops)
 OF_STEPS = (amounts.durations, clock.gaps, state.blanks)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from kbb.arrays import Flags, Floats
-from kbb.data.checks.evidence import ENOUGH, NEARLY_ALL, Motion, ambiguous, keys_of, levels_of, thinned
+from kbb.data.checks.evidence import NEARLY_ALL, Motion, ambiguous, keys_of, levels_of, thinned
 from kbb.data.conventions import suggests
 from kbb.data.order import by_episode, closes_run, opens_run
 from kbb.data.reading import Reading
@@ -17,7 +17,7 @@ TELLING_BREAKS = 30  # so many joins with no surprise show that nothing was join
 TELLING_ROWS = 200
 
 
-def _is_id(name: str) -> bool:
+def is_id(name: str) -> bool:
     return suggests(name, "id") or suggests(name, "owner")
 
 
@@ -36,7 +36,7 @@ def ids_of_pairs(reading: Reading) -> Reading:
     rows, pairs = np.arange(reading.table.rows), reading.pairs
     times = reading.as_times(reading.columns.time) if reading.columns.time else None
     for name, keys in _groupings(reading):
-        if not (_is_id(name) or opens_run(keys).sum() == len(np.unique(keys))):
+        if not (is_id(name) or opens_run(keys).sum() == len(np.unique(keys))):
             continue
         order = by_episode(rows, keys.astype(np.int64), times)
         within, closes = ~order.opens[1:], reading.closes[order.rows[:-1]]
@@ -48,57 +48,6 @@ def ids_of_pairs(reading: Reading) -> Reading:
     return reading
 
 
-def rows_after_endings(reading: Reading) -> Reading:
-    """The row after an ending should begin an episode, and not stay at the ending."""
-    if reading.columns.after_end or reading.closes[:-1].sum() < ENOUGH or not reading.is_ordered:
-        return reading
-    if _repeats_endings(reading):
-        raise ambiguous(
-            f"The terminal column {reading.columns.terminal!r} stays true for runs of rows that remain where the "
-            "episode ended. Set `columns.after_end` to 'padding' if it ended at the first of them, or to 'new_episode' "
-            'if each is an episode of one step. If it went on earning there, set `columns.terminal` to "".'
-        )
-    if _has_reset_steps(reading):
-        raise ambiguous(
-            f"After each ending comes a row that earns 0 and jumps from the final state to a first one, such as "
-            f"{reading.table.row_name(int(reading.closes.argmax()) + 1)}. Set `columns.after_end` to 'reset' to leave "
-            "out these dummy steps, which an automatic reset writes, or to 'new_episode' if they are real steps."
-        )
-    return reading
-
-
-def _repeats_endings(reading: Reading) -> bool:
-    if reading.columns.episode or not reading.columns.terminal:  # with ids, such rows are known to be padding
-        return False
-    rows = reading.order.rows
-    ends, going = reading.flagged[rows], ~reading.truncated[rows]
-    again = np.append(ends[1:], False)
-    entries = ends & opens_run(ends) & going & again
-    if entries.sum() < 3 or again[ends & going].mean() < max(0.6, again[~ends].mean() + 0.4 if not ends.all() else 1):
-        return False
-    motion, stays = Motion.of(reading), reading.moves_at(entries)
-    restarts = np.resize(rows[opens_run(ends) & ~ends], stays.shape[1])
-    return motion.distance(stays) < motion.distance(np.stack([stays[0], restarts])) / 2
-
-
-def _has_reset_steps(reading: Reading) -> bool:
-    """The file's first row follows no reset, so it shows what a real first step is like."""
-    closes, rewards = reading.closes, reading.rewards
-    suspects = np.flatnonzero(closes[:-2]) + 1
-    if len(suspects) < ENOUGH or closes[suspects].any() or np.nan_to_num(rewards[suspects]).any():
-        return False
-    if not (np.diff(reading.moves, axis=0) == 1).all():
-        return False
-    if not reading.is_log and not reading.pairs.leads(suspects - 1, suspects).all():
-        return False
-    motion, first = Motion.of(reading), np.zeros_like(suspects)
-    jump, usual = motion.distance(np.stack([suspects, suspects + 1])), motion.distance(reading.moves)
-    to_suspects, to_starts = (motion.distance(np.stack([first, rows])) for rows in (suspects, suspects + 1))
-    stays_at_ending = motion.distance(np.stack([suspects - 1, suspects])) < jump / 2
-    first_is_real = to_starts < to_suspects / 2 or motion.distance(np.array([[0], [1]])) < jump / 2 > usual
-    return stays_at_ending and (first_is_real or bool(np.nan_to_num(rewards[0]) and jump > 1.5 * usual))
-
-
 def _divisions(reading: Reading) -> Iterator[tuple[str, str, Flags]]:
     """Each column that could divide the log, how it does, and the rows along the order at which episodes would stop."""
     for name in [*reading.spare, *reading.state]:
@@ -108,7 +57,7 @@ def _divisions(reading: Reading) -> Iterator[tuple[str, str, Flags]]:
         if name in reading.spare and opens.sum() <= len(keys) / 1.5:
             runs = keys[opens | reading.order.opens]
             in_blocks = len(np.unique(runs)) == len(runs)
-            if in_blocks or (_is_id(name) and levels is None):
+            if in_blocks or (is_id(name) and levels is None):
                 yield name, "id", closes_run(opens)
                 continue
         if levels is not None:
@@ -150,7 +99,7 @@ def joined(reading: Reading) -> Reading:
     if not found:
         return reading
     *_, name, how, breaks = min(found)
-    if how == "id" and breaks and _is_id(name) and not reading.columns.episode:
+    if how == "id" and breaks and is_id(name) and not reading.columns.episode:
         return reading.amended(episode=name)
     remedy = {
         "id": f"set `columns.episode` to {name!r}",
@@ -184,10 +133,10 @@ def interleaved(reading: Reading) -> Reading:
             continue
         orders = (by_episode(among, ids, None) for among in (rows, np.random.default_rng(0).permutation(rows)))
         kept, mixed = (np.stack([order.rows[:-1], order.rows[1:]])[:, ~order.opens[1:]] for order in orders)
-        is_id = _is_id(name) or (not as_read.any() and len(rows) - kept.shape[1] >= TELLING_ROWS / 2)
+        could_be_id = is_id(name) or (not as_read.any() and len(rows) - kept.shape[1] >= TELLING_ROWS / 2)
         # A column that merely echoes the state groups like rows too, but then their order does not matter.
-        grouped = motion.dependence(kept) if is_id else motion.surprise(mixed, kept)
-        only_grouped = is_id and not motion.remembers(reading.moves) and motion.remembers(kept)
+        grouped = motion.dependence(kept) if could_be_id else motion.surprise(mixed, kept)
+        only_grouped = could_be_id and not motion.remembers(reading.moves) and motion.remembers(kept)
         if only_grouped or (grouped > np.maximum(0.1, 3 * as_read)).any():
             raise ambiguous(
                 f"The state follows on among rows with the same {name!r}, and hardly from one row to the next. Set "
@@ -195,55 +144,3 @@ def interleaved(reading: Reading) -> Reading:
                 "row does lead to the next."
             )
     return reading
-
-
-def one_row_each(reading: Reading) -> Reading:
-    """A table with one row for each customer holds no steps."""
-    rows, columns = reading.order.rows, reading.columns
-    if not reading.is_log or reading.closes.mean() >= NEARLY_ALL or len(rows) < ENOUGH or columns.episode == "":
-        return reading
-    if columns.episode:
-        if reading.order.opens.mean() < NEARLY_ALL:
-            return reading
-        sign, otherwise = f"Nearly every {columns.episode!r} has a single row", ""
-    else:
-        owner = next((name for name in reading.spare if _is_one_id_each(reading, name)), None)
-        if len(rows) < TELLING_ROWS:
-            if not suggests(owner, "owner"):
-                return reading
-        elif (not owner and reading.flagged.sum() < ENOUGH) or _are_steps(reading):
-            return reading
-        sign = f"Every row has its own {owner!r}" if owner else "No row's state tells anything of the next row's"
-        otherwise = (
-            " If they are steps out of order, set `columns.episode` and `columns.time`. If each row does lead to the "
-            'next, set `columns.episode` to "".'
-        )
-    raise ambiguous(
-        f"{sign}, so the rows seem to be whole episodes and not steps. If so, set `columns.layout` to 'spells' and "
-        f"`columns.length` to the column of steps so far, or use gamma 0 to value one step.{otherwise}"
-    )
-
-
-def _is_one_id_each(reading: Reading, name: str) -> bool:
-    if suggests(name, "serial") or not (_is_id(name) or reading.table.kind(name) == "text"):
-        return False
-    keys = keys_of(reading.table, name)
-    return bool(np.isfinite(keys).all() and not (keys % 1).any() and len(np.unique(keys)) >= NEARLY_ALL * len(keys))
-
-
-def _are_steps(reading: Reading) -> bool:
-    """Whether a row tells more of the next than of those further on, or endings are followed by first states.
-
-    Neighbours in a sorted table are alike too, but no more so than rows a little way apart.
-    """
-    rows = reading.order.rows
-    rises = {name: np.diff(keys_of(reading.table, name)[rows].clip(max=1e300)) for name in reading.state}
-    if opens_run(reading.flagged[rows]).sum() == 2 and reading.flagged.sum() >= ENOUGH:  # sorted by how they ended
-        return False
-    if not any(rise.any() for rise in rises.values()):  # one state is the same in any order
-        return True
-    unsorted = [name for name, rise in rises.items() if rise.min() < 0 < rise.max() or (rise != 0).mean() > NEARLY_ALL]
-    motion, lag = Motion.of(reading, unsorted), max(5, len(rows) // 200)
-    if motion.surprise(np.stack([rows[:-lag], rows[lag:]]), reading.moves, sure=3).any():
-        return True
-    return bool(motion.surprise(reading.moves_at(reading.last), reading.moves_at(np.roll(reading.last, -lag))).any())
