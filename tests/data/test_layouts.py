@@ -144,3 +144,11 @@ def test_counted_paths_are_their_episodes():
     assert counted.summary.data.episodes == 2000
     assert "'count'" in refusal(paths.value_counts().reset_index(), **roles)
     assert "whole" in refusal(paths.assign(n=0.5), count="n", **roles)
+
+
+def test_events_whose_dates_are_numbers_take_a_date_as_their_end():
+    table = {"user": [1, 1, 2], "day": [20240125, 20240202, 20240126], "reward": [5, 7, 3]}
+    roles = {"layout": "events", "time": "day", "period": "7d"}
+    dated = table | {"day": ["2024-01-25", "2024-02-02", "2024-01-26"]}
+    for until in ("2024-02-20", 20240220):
+        assert steps(prepared(table, until=until, **roles)) == steps(prepared(dated, until="2024-02-20", **roles))

@@ -68,16 +68,9 @@ def from_events(table: Table, columns: Columns) -> tuple[Table, Columns]:
 
 def with_dates(table: Table, name: str) -> Table:
     """The table with whole numbers such as 20240131 read as the dates that they are."""
-    if table.kind(name) != "number":
+    if table.kind(name) != "number" or not table.holds_dates(name):
         return table
-    times = times_of(table, name)
-    if times.min() < 19000101 or times.max() > 21001231 or (times % 1).any():
-        return table
-    distinct, codes = np.unique(times.astype(np.int64), return_inverse=True)
-    seconds = to_times(pa.array([_dashed(str(day)) for day in distinct]), "day_first")
-    if np.isnan(seconds).any():
-        return table
-    return Derived(table, np.arange(table.rows), {name: seconds.astype("datetime64[s]")[codes]})
+    return Derived(table, np.arange(table.rows), {name: times_of(table, name).astype("datetime64[s]")})
 
 
 def end_of(table: Table, columns: Columns) -> float:
