@@ -1,13 +1,15 @@
-# Any Debian image with Python 3.11 or later will do as the base.
+# Any Debian image with Python 3.11 to 3.14 will do as the base.
 ARG BASE=python:3.12-slim
 
 FROM ${BASE} AS build
 WORKDIR /source
+COPY requirements.lock ./
+RUN python3 -m venv /opt/kbb && /opt/kbb/bin/pip install --no-cache-dir --no-deps --requirement requirements.lock
 COPY pyproject.toml README.md ./
 COPY alembic alembic
 COPY kbb kbb
 COPY service service
-RUN python3 -m venv /opt/kbb && /opt/kbb/bin/pip install --no-cache-dir .
+RUN /opt/kbb/bin/pip install --no-cache-dir --no-deps . && /opt/kbb/bin/pip check
 
 FROM ${BASE}
 RUN useradd --uid 10001 --create-home kbb && install -d -o kbb -g kbb -m 700 /data

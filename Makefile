@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 BENCHMARKS = $(basename $(notdir $(shell grep -l '__name__ == "__main__"' benchmarks/*.py)))
 
-.PHONY: serve test lint openapi clients benchmarks
+.PHONY: serve test lint openapi lock clients benchmarks
 
 serve: .venv/.installed
 	$(BIN)/kbb serve $(ARGS)
@@ -18,6 +18,11 @@ lint: .venv/.installed-test
 
 openapi: .venv/.installed
 	$(BIN)/kbb openapi --output docs/openapi.json
+
+# The image's versions. Those that still fit are kept, unless ARGS=--upgrade.
+lock: .venv/.installed-test
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-annotate --custom-compile-command 'make lock' \
+		--output-file requirements.lock $(ARGS) pyproject.toml
 
 clients: .venv/.installed-test
 	PATH="$(CURDIR)/$(BIN):$$PATH" scripts/generate-clients python clients

@@ -5,11 +5,10 @@ import sys
 import time
 from contextlib import closing, contextmanager
 
-import psycopg
 import pytest
-from sqlalchemy import make_url, select, text
+from sqlalchemy import select, text
 
-from benchmarks.relay import Relay
+from benchmarks.outages import Relay, read_only
 from benchmarks.workers import is_alive
 from service import files
 from service.context import Context
@@ -21,22 +20,11 @@ from tests.jobs.helpers import assert_finished_once, await_workers, paused, quic
 from tests.service.helpers import eventually, problem
 
 
-@contextmanager
-def read_only(postgres, server):
-    """As in a failover. A connection that is made meanwhile stays read-only for as long as it lasts."""
-    name = make_url(server.settings["database_url"]).database
-    with psycopg.connect(postgres, autocommit=True) as admin:
-        admin.execute(f"ALTER DATABASE {name} SET default_transaction_read_only = on")
-        admin.execute("SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = %s", [name])
-        yield
-        admin.execute(f"ALTER DATABASE {name} RESET default_transaction_read_only")
-
-
 def test_a_read_only_database_is_waited_for(postgres, start_server):
     server = start_server()
     request = quick(server)
     running, process, _ = paused(server)
-    with read_only(postgres, server):
+    with read_only(server.settings["database_url"]):
         process.resume()
         eventually(lambda: not is_alive(process))
         assert "database" in problem(server.http.post("/v1/jobs", json=request), 503)

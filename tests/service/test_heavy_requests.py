@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from benchmarks.workers import is_alive
+from kbb.errors import LimitError
 from service import answers
 from service.context import Context
 from service.datasets.service import DATASETS
@@ -93,23 +94,25 @@ def test_a_sample_that_would_not_fit_is_refused_before_it_is_drawn(api):
     assert "memory_bytes" in problem(api.http.post(f"/v1/mdps/{mdp}/sample", json={"rows": 10**7}), 413)
 
 
-def hold(megabytes, seconds):
+def hold(megabytes, until):
     held = b"x" * megabytes * MB
-    time.sleep(seconds)
+    eventually(until.exists)
     return len(held)
 
 
-def test_a_helper_is_stopped_at_its_memory_limit_and_the_largest_gives_way():
-    settings = Settings(max_helper_memory_bytes=800 * MB)
+def test_a_helper_is_stopped_at_its_memory_limit_and_the_largest_gives_way(tmp_path):
+    settings, release = Settings(max_helper_memory_bytes=800 * MB), tmp_path / "release"
+    with pytest.raises(LimitError, match="KBB_MAX_HELPER_MEMORY_BYTES"):
+        asyncio.run(offload(settings, hold, 900, release))
 
-    async def together(*calls):
-        return await asyncio.gather(*(offload(settings, hold, *call) for call in calls), return_exceptions=True)
+    async def together():
+        smaller = asyncio.create_task(offload(settings, hold, 250, release))
+        with pytest.raises(Problem, match="Other requests hold the memory"):
+            await offload(settings, hold, 560, release)
+        release.touch()
+        return await smaller
 
-    (alone,) = asyncio.run(together((900, 60)))
-    assert "KBB_MAX_HELPER_MEMORY_BYTES" in alone.detail
-    outcomes = asyncio.run(together((550, 60), (300, 3)))
-    assert isinstance(outcomes[0], Problem) and outcomes[0].status_code == 503
-    assert outcomes[1] == 300 * MB
+    assert asyncio.run(together()) == 250 * MB
 
 
 def test_work_ends_when_its_client_hangs_up(api):

@@ -1,4 +1,4 @@
-"""A relay on loopback in front of a database or storage server, by which that server can be made to go away."""
+"""Making a database or a storage server on loopback go away for a while."""
 
 from __future__ import annotations
 
@@ -7,6 +7,23 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+
+import psycopg
+from sqlalchemy import make_url
+
+
+@contextmanager
+def read_only(url: str) -> Iterator[None]:
+    """PostgreSQL as in a failover. A connection that is made meanwhile stays read-only for as long as it lasts."""
+    name = make_url(url).database
+    others = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+    with psycopg.connect(url, autocommit=True) as admin:
+        admin.execute(f'ALTER DATABASE "{name}" SET default_transaction_read_only = on')
+        try:
+            admin.execute(f"SELECT pg_terminate_backend(pid, 5000) {others}")
+            yield
+        finally:
+            admin.execute(f'ALTER DATABASE "{name}" RESET default_transaction_read_only')
 
 
 class Relay:
