@@ -17,7 +17,8 @@ import pyarrow as pa
 from fastapi import Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
-from sqlalchemy import ColumnElement, Text, cast, select
+from sqlalchemy import ColumnElement, Text, case, cast, func, select
+from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 from sqlalchemy.orm import InstrumentedAttribute, Session, defer
 from sqlalchemy.orm.attributes import set_committed_value
 
@@ -29,6 +30,7 @@ Table = TypeVar("Table", bound=Resource)
 
 JSON = "application/json"
 PARSED_BYTES = 128 * 1024
+BRIEF_BYTES = 1 * MB
 PIECE_BYTES = 4 * MB
 
 
@@ -97,3 +99,18 @@ def file_answer(file: pa.NativeFile, media_type: str, headers: Mapping[str, str]
             yield from iter(lambda: file.read(PIECE_BYTES), b"")
 
     return StreamingResponse(pieces(), 200, {"Content-Length": str(file.size()), **(headers or {})}, media_type)
+
+
+def in_brief(session: Session, row: Resource, name: str, *to_policy: str) -> dict[str, Any]:
+    """A row's large column, for a page that only names the policy in it. The database empties a very large table."""
+    column, path = getattr(type(row), name), (*to_policy, "probabilities")
+    if session.get_bind().dialect.name == "sqlite":
+        emptied = func.json_replace(column, ".".join(("$", *path)), func.json_object())
+    else:
+        emptied = func.jsonb_set(cast(column, JSONB), cast(list(path), ARRAY(Text)), func.jsonb_build_object())
+    text, is_table = cast(column, Text), column[(*to_policy, "kind")].as_string() == "table"
+    brief = case((func.length(text) <= BRIEF_BYTES, text), (is_table, cast(emptied, Text)), else_=text)
+    found = session.scalar(select(brief).where(type(row).id == row.id))
+    if found is None:
+        raise row.missing(row.id)
+    return json.loads(found)

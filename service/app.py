@@ -68,7 +68,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     context.storage.sweep()
     app.state.keyring = Keyring(settings.first_token(), context.database)
     app.state.keyring.refresh()
-    app.state.models = ModelCache(context.database, settings.model_cache_bytes)
+    app.state.models = ModelCache(context.database, settings)
     app.state.following = Following(context)
     app.state.upload_places = asyncio.Semaphore(connections.most_uploads())
     _tune_for_latency()

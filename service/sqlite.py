@@ -35,7 +35,7 @@ def connect(file: Path, timeout: float = BUSY_SECONDS) -> closing[sqlite3.Connec
 
 def restore_draft(file: Path) -> Path:
     """It exists from the start of a restore, and becomes the database at its end."""
-    return file.with_name(f"{file.name}.restoring")
+    return Path(f"{file}.restoring")
 
 
 def check_usable(file: Path) -> None:

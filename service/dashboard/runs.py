@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from sqlalchemy.orm import Session
 
 from kbb.models.summary import ModelSummary
+from service.answers import in_brief
 from service.datasets.tables import DatasetRow
 from service.jobs import store
 from service.jobs.schemas import Job
@@ -25,7 +26,8 @@ class Run:
     def of(cls, session: Session, row: JobRow) -> Run:
         model = session.get(ModelRow, row.model) if row.model else None
         source = session.get(DatasetRow, row.source) or session.get(MdpRow, row.source)
-        return cls(store.show(row), source, ModelSummary.model_validate(model.summary) if model else None)
+        summary = in_brief(session, model, "summary", "question", "policy") if model else None
+        return cls(store.show_in_brief(session, row), source, ModelSummary.model_validate(summary) if summary else None)
 
     @property
     def source_name(self) -> str:

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session, undefer
 
 from kbb.report import Iteration
 from service import files
-from service.answers import View
+from service.answers import View, in_brief
 from service.context import Context
 from service.database import now
 from service.jobs.changes import announce
@@ -20,11 +20,19 @@ from service.problems import Problem
 
 
 def request_of(row: JobRow) -> JobRequest | ScoreRequest:
-    return JobRequest.model_validate(row.request) if row.kind == "fit" else ScoreRequest.model_validate(row.request)
+    return _parse(row, row.request)
+
+
+def _parse(row: JobRow, request: dict[str, Any]) -> JobRequest | ScoreRequest:
+    return JobRequest.model_validate(request) if row.kind == "fit" else ScoreRequest.model_validate(request)
 
 
 def show(row: JobRow) -> Job:
     return Job.model_validate(_fields(row) | {"request": request_of(row)})
+
+
+def show_in_brief(session: Session, row: JobRow) -> Job:
+    return Job.model_validate(_fields(row) | {"request": _parse(row, in_brief(session, row, "request", "policy"))})
 
 
 def _show_large(row: JobRow, request: str) -> bytes:

@@ -10,7 +10,8 @@ from kbb import threads
 PRELOADED = [
     "xgboost",
     "pandas",  # Arrow imports it, if it is installed, on first making a NumPy array
-    *(module.name for module in pkgutil.walk_packages(kbb.__path__, "kbb.")),  # solvers are imported on first use
+    # Solvers are imported on first use. Walking a package imports it, which may fail as the others may.
+    *(module.name for module in pkgutil.walk_packages(kbb.__path__, "kbb.", onerror=lambda name: None)),
     "service.jobs.tasks",
 ]
 

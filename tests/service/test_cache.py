@@ -29,7 +29,7 @@ def ask(cache, *ids):
 
 def test_a_model_is_read_once_however_many_ask(stored):
     database, ids, size, queries = stored
-    cache = ModelCache(database, size)
+    cache = ModelCache(database, Settings(model_cache_bytes=size))
     ask(cache, *[ids[0]] * 10)
     ask(cache, ids[0])
     assert len(queries) == 1
@@ -37,7 +37,7 @@ def test_a_model_is_read_once_however_many_ask(stored):
 
 def test_the_least_recently_used_model_makes_room(stored):
     database, (first, second, third), size, _ = stored
-    cache = ModelCache(database, 2 * size)
+    cache = ModelCache(database, Settings(model_cache_bytes=2 * size))
     for id in (first, second, first, third):
         ask(cache, id)
     assert set(cache.held) == {first, third}
@@ -45,7 +45,7 @@ def test_the_least_recently_used_model_makes_room(stored):
 
 def test_a_model_larger_than_the_cache_is_held_alone(stored):
     database, ids, _, _ = stored
-    cache = ModelCache(database, 100)
+    cache = ModelCache(database, Settings(model_cache_bytes=100))
     for id in ids:
         ask(cache, id)
     assert list(cache.held) == ids[-1:]

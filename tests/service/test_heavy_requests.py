@@ -49,13 +49,18 @@ def adding_under(megabytes, server):
     assert peak() - before < megabytes
 
 
-def test_a_large_policy_is_submitted_and_shown_without_being_parsed(api):
-    dataset = api.upload("log.csv", "state,action,reward,terminal\n0,a,1,true\n0,b,2,true\n")["id"]
+def test_a_large_policy_is_run_and_shown_without_being_parsed(server):
+    dataset = server.upload("log.csv", "state,action,reward,terminal\n0,a,1,true\n0,b,2,true\n")["id"]
     policy = {"kind": "table", "probabilities": {str(state): {"a": 0.25, "b": 0.75} for state in range(150_000)}}
-    with adding_under(60, api):
-        job = api.call("POST", "/jobs", json={"dataset": dataset, "gamma": 0.5, "policy": policy})
-        assert api.call("GET", "/jobs")["data"][0] == api.call("GET", f"/jobs/{job['id']}") == job
-        assert api.call("POST", f"/jobs/{job['id']}/cancel")["request"]["policy"] == policy
+    with adding_under(120, server):  # parsing it once takes more
+        job = server.run(dataset=dataset, gamma=0.5, policy=policy)
+        assert job["request"]["policy"] == policy
+        assert server.call("GET", "/jobs?limit=1")["data"] == [job]
+        assert server.call("GET", f"/models/{job['model']}")["question"]["policy"] == policy
+        assert server.predict(job["model"], [{"state": 0}])["values"] == pytest.approx([1.75])
+        assert server.http.get(f"/models/{job['model']}").status_code == 200
+        server.call("DELETE", f"/models/{job['model']}")
+        server.call("DELETE", f"/jobs/{job['id']}")
 
 
 def test_a_large_row_is_shown_as_a_small_one_is(server, chain_model, monkeypatch):
