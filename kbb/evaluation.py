@@ -105,13 +105,27 @@ def _last_rows_earn(table: Table, prepared: Prepared) -> bool:
 def _refuse_endless(prepared: Prepared) -> None:
     """Undiscounted rewards have a sum only if episodes end. Finite states may settle where nothing is earned."""
     data = prepared.transitions
+    if prepared.usage.layout == "events":
+        _refuse_unforeseeable(prepared)
     if prepared.question.options.horizon:
         return
-    if data.discount.min() == 1 and data.reward.any() and (prepared.usage.layout == "events" or not is_finite(data)):
+    if data.discount.min() == 1 and data.reward.any() and not is_finite(data):
         raise InputError(
             "endless_reward",
             "No episode in the data ends, so at gamma 1 its rewards add up for ever. Use a gamma below 1 or a horizon, "
             "or set `columns.terminal` to the column that is true where an episode ends.",
+        )
+
+
+def _refuse_unforeseeable(events: Prepared) -> None:
+    if np.bincount(events.transitions.episode).max() < 2:
+        raise InputError(
+            "no_transitions", "No episode has a second period to learn from. Give a shorter `columns.period`."
+        )
+    if events.question.gamma == 1 and not events.question.options.horizon:
+        raise InputError(
+            "endless_reward",
+            "Events may go on for ever, so at gamma 1 they have no total. Give a horizon, or a gamma below 1.",
         )
 
 

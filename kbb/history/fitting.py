@@ -16,8 +16,8 @@ from kbb.functions.history import History, Memory, Recall, onward_inputs
 from kbb.functions.stages import Stages
 from kbb.functions.trees import Trees
 from kbb.history.averaging import mean_over_histories
+from kbb.history.buyers import purchases_of
 from kbb.history.detection import what_to_remember
-from kbb.history.events import purchases_of
 from kbb.learners.boosting import Booster, Shape
 
 ONWARD_ROWS = 30_000

@@ -8,6 +8,7 @@ import pytest
 
 import kbb
 from kbb.data import prepare
+from kbb.functions.purchases import Kinds, Record
 from kbb.history.fitting import remembering
 from kbb.question import Question
 from kbb.tables import read
@@ -96,6 +97,7 @@ def test_nothing_from_a_periods_future_reaches_its_state(seed):
     ("roles", "cause"),
     [
         ({"period": "1s"}, "longer period"),
+        ({"period": "2y"}, "shorter"),
         ({"period": None}, "columns.period"),
         ({"period": "weekly"}, "7d"),
         ({"until": "2025-01-05"}, "after `columns.until`"),
@@ -118,6 +120,15 @@ def test_each_customer_is_forecast_from_their_own_orders(shop):
     assert latest(model, orders, steps_left=4)["value"].to_numpy().mean() == pytest.approx(67.2, rel=0.05)
     assert model.policy_value.low < 40 + 90 * 2.4 < model.policy_value.high
     assert sum(model.summary.reward_by_step) == pytest.approx(model.policy_value.estimate)
+
+
+def test_a_freak_order_is_shared_out_and_the_unit_does_not_matter(shop):
+    orders, model = shop
+    paid, values = orders["paid"].to_numpy().copy(), latest(model, orders)["value"].to_numpy()
+    paid[5] += 0.1 * paid.sum()
+    freak = orders.set_column(2, "paid", [-1e12 * paid])
+    ratios = latest(kbb.evaluate(freak, 1, horizon=13, **ROLES), freak)["value"].to_numpy() / values / -1e12
+    assert np.quantile(ratios, [0.05, 0.95]) == pytest.approx(1.1, abs=0.08)
 
 
 def test_without_a_horizon_the_value_is_the_discounted_sum():
@@ -153,3 +164,17 @@ def test_a_missed_backtest_widens_the_intervals():
     assert value.high >= 1.35 * value.estimate
     assert "backtest_missed" in model.summary.warning_codes
     assert (scored["std_error"].to_numpy() >= 0.18 * scored["value"].to_numpy()).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_chance_of_a_purchase_matches_a_forward_filter(seed):
+    rng = np.random.default_rng(seed)
+    kinds = Kinds(rng.random(4), np.array([0, 0.1, 0.4]), rng.dirichlet(np.ones(4)), rng.dirichlet(np.ones(3)))
+    bought, chance = np.append(rng.random(8) < 0.5, [True, False, False]), kinds.buying[:, None]
+    there, gone = np.outer(kinds.buying_shares, kinds.leaving_shares), 0.0
+    for buys in bought:
+        gone = 0.0 if buys else gone + (there * kinds.leaving).sum()
+        there = there * (1 - kinds.leaving) * (chance if buys else 1 - chance)
+    record = Record.of(np.array([[1 + len(bought), bought.sum(), 2, 0, 0, 0, 0]]))
+    expected = (there * (1 - kinds.leaving) * chance).sum(0) / (there.sum() + gone)
+    assert kinds.posteriors(record)[2][0] == pytest.approx(expected)
