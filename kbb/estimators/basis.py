@@ -1,7 +1,8 @@
 """A basis for Q.
 
-Every smooth feature appears once for all actions together, and once for each contrast between actions, so that the
-data decide how much the actions share. Learned functions take the action as an input. Coefficients are in that order.
+A smooth feature appears once for all actions together and, unless it is `shared`, once more for each contrast between
+actions, so that the data decide how much the actions have in common. Learned functions take the action as an input.
+The coefficients are in that order: the copies of the features that vary by action, the shared ones, the learned ones.
 """
 
 from __future__ import annotations
@@ -13,10 +14,11 @@ import numpy as np
 from scipy.linalg import helmert
 
 from kbb.arrays import Flags, Floats, Ints
-from kbb.estimators.sample import FOLDS
 from kbb.functions.smooth import Smooth
 from kbb.functions.trees import Trees
 from kbb.functions.values import Expansion, LearnedFunction
+
+Versions = list[LearnedFunction]  # of one function, each fitted without one fold. The function is their mean.
 
 
 @dataclass(frozen=True)
@@ -24,13 +26,22 @@ class Basis:
     smooth: Smooth
     mix: Floats  # (features, p) see `conditioner`
     smooth_blocks: Ints  # (p,)
+    shared: Flags  # (p,)
     n_actions: int
-    learned: list[LearnedFunction] = field(default_factory=list)  # of one output each
-    held: list[int] = field(default_factory=list)  # the fold that each learned function never saw
+    learned: list[Versions] = field(default_factory=list)
+
+    @cached_property
+    def order(self) -> Ints:
+        """(p,) the smooth features as a design holds them, with the shared ones last."""
+        return np.argsort(self.shared, kind="stable")
+
+    @cached_property
+    def varying(self) -> int:
+        return int(np.count_nonzero(~self.shared))
 
     @property
     def smooth_size(self) -> int:
-        return self.n_actions * self.mix.shape[1]
+        return len(self.order) + (self.n_actions - 1) * self.varying
 
     @property
     def size(self) -> int:
@@ -38,50 +49,65 @@ class Basis:
 
     @cached_property
     def contrasts(self) -> Floats:
-        """(n_actions, n_actions) each action's use of the shared copy of a feature, and of the others."""
+        """(n_actions, n_actions) each action's use of the common copy of a feature, and of the others."""
         return np.column_stack([np.ones(self.n_actions), helmert(self.n_actions).T])
 
     @cached_property
     def blocks(self) -> Ints:
-        """(smooth_size,) even for the shared copies, and odd for the contrasts."""
-        return (2 * self.smooth_blocks + (np.arange(self.n_actions) > 0)[:, None]).ravel()
+        """(smooth_size,) even for what the actions have in common, and odd for the contrasts."""
+        blocks = self.by_coefficient(2 * self.smooth_blocks[self.order])
+        blocks[self.varying : self.n_actions * self.varying] += 1
+        return blocks
 
-    @cached_property
-    def counted(self) -> Flags:
-        """(size, FOLDS) the folds whose rows make up each function's equation.
+    def by_coefficient(self, by_feature: Floats | Ints) -> np.ndarray:
+        """(smooth_size,) from a number for each of a design's smooth features, (p,)."""
+        return np.append(np.tile(by_feature[: self.varying], self.n_actions), by_feature[self.varying :])
 
-        A learned function knows the noise of the rows that it was fitted to, so those would inflate its coefficient.
-        """
-        return np.vstack([np.ones((self.smooth_size, FOLDS), bool), np.eye(FOLDS, dtype=bool)[self.held]])
-
-    def mixed(self, features: Floats, out: Floats) -> None:
-        """features @ mix, without the work on its zeros."""
+    def smooth_at(self, states: Floats) -> Floats:
+        """(k, p) float32: the features times `mix`, without the work on its zeros."""
+        features = self.smooth(states, np.float32)
         plain, linear = len(self.mix) - len(self.smooth.centres), 1 + len(self.smooth.metric)
+        out = np.empty((len(states), len(self.order)), np.float32)
         np.multiply(features[:, :plain], self.mix.diagonal()[:plain], out=out[:, :plain])
         out[:, 1:plain] += self.mix[0, 1:plain]
         np.matmul(features[:, plain:], self.mix[plain:, plain:], out=out[:, plain:])
         out[:, plain:] += features[:, :linear] @ self.mix[:linear, plain:]
+        return out.take(self.order, axis=1) if self.shared.any() else out
 
     def learned_at(self, states: Floats) -> Floats:
         """(k, n_actions, t) float32."""
-        values = [each.q(states, self.n_actions) for each in self.learned]
-        return np.concatenate([np.empty((len(states), self.n_actions, 0)), *values], axis=2, dtype=np.float32)
+        values = np.zeros((len(states), self.n_actions, len(self.learned)), np.float32)
+        for at, versions in enumerate(self.learned):
+            values[:, :, at] = sum(each.q(states, self.n_actions)[:, :, 0] for each in versions) / len(versions)
+        return values
 
     def by_action(self, theta: Floats) -> Floats:
-        """(p, n_actions, c) each action's coefficients of the smooth features, from (size, c)."""
-        copies = theta[: self.smooth_size].reshape(self.n_actions, -1, theta.shape[1])
-        return np.tensordot(self.contrasts, copies, 1).transpose(1, 0, 2)
+        """(p, n_actions, c) each action's coefficients of a design's smooth features, from (size, c)."""
+        copied = self.n_actions * self.varying
+        varying = np.tensordot(self.contrasts, theta[:copied].reshape(self.n_actions, self.varying, -1), 1)
+        return np.vstack([varying.transpose(1, 0, 2), theta[copied : self.smooth_size, None].repeat(self.n_actions, 1)])
 
-    def from_actions(self, sums: Floats) -> Floats:
-        """The transpose of `by_action`, along the first axis, where the smooth features run action by action."""
-        smooth = self.contrasts.T @ sums[: self.smooth_size].reshape(self.n_actions, -1)
-        return np.concatenate([smooth.reshape(self.smooth_size, -1), sums[self.smooth_size :]])
+    def to_contrasts(self, sums: Floats) -> Floats:
+        """Sums in the order of the coefficients, (size, c), from those whose copies run action by action."""
+        copied = self.n_actions * self.varying
+        return np.vstack(
+            [(self.contrasts.T @ sums[:copied].reshape(self.n_actions, -1)).reshape(copied, -1), sums[copied:]]
+        )
 
-    def expansion(self, theta: Floats) -> Expansion:
-        """The functions with coefficients (size, c), with all trees joined so that they predict in one pass."""
-        trees = [each for each in self.learned if isinstance(each, Trees)]
-        others: list[LearnedFunction] = [each for each in self.learned if not isinstance(each, Trees)]
-        trees_last = np.argsort([isinstance(each, Trees) for each in self.learned], kind="stable")
-        weights = np.tensordot(self.mix.astype(float), self.by_action(theta), 1)
-        learned = [*others, Trees.join(trees)] if trees else others
-        return Expansion(self.smooth, learned, weights, theta[self.smooth_size :][trees_last])
+    def expansion(self, theta: Floats, tilts: Floats | None = None) -> Expansion:
+        """The functions with coefficients (size, c), with all trees joined so that they predict in one pass.
+
+        `tilts`, (t, folds, c), adds to the weights of each learned function's versions.
+        """
+        functions, weights = [], [np.zeros((0, theta.shape[1]))]
+        for at in sorted(range(len(self.learned)), key=lambda at: isinstance(self.learned[at][0], Trees)):
+            versions = self.learned[at]
+            shares = np.tile(theta[self.smooth_size + at] / len(versions), (len(versions), 1))
+            shares += 0 if tilts is None or len(versions) == 1 else tilts[at]
+            if shares.any():
+                functions += versions
+                weights.append(shares)
+        trees = [each for each in functions if isinstance(each, Trees)]
+        learned = [*functions[: -len(trees)], Trees.join(trees)] if trees else functions
+        smooth_weights = np.tensordot(self.mix[:, self.order].astype(float), self.by_action(theta), 1)
+        return Expansion(self.smooth, learned, smooth_weights, np.vstack(weights))

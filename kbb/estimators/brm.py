@@ -18,14 +18,14 @@ from typing import Self
 import numpy as np
 
 from kbb.arrays import Flags, Floats
+from kbb.estimators.basis import Versions
 from kbb.estimators.design import Design, Stored
-from kbb.estimators.krylov import OnFit, boost, grown, learn_residual
+from kbb.estimators.krylov import SIGNIFICANT, OnFit, boost, grown, learn, level_learners, out_of_fold
 from kbb.estimators.lstd import Factorisation, Fit
 from kbb.estimators.moments import Moments, extend_moments, moments_of
 from kbb.estimators.sample import Sample
-from kbb.functions.values import LearnedFunction
-from kbb.learners import SHAPE, Learner, residual_learners
 from kbb.learners.boosting import Booster
+from kbb.learners.folds import SHAPE, Learner, TreeLearner
 from kbb.report import StopReason
 
 # Multiples of LSTD's ridges. An auxiliary function that is free to fit the noise brings the bias back.
@@ -44,8 +44,7 @@ class Minimax(Fit):
         return super().on(paper_sample(sample), design)
 
     def solver(self, a: Floats) -> Factorisation:
-        gram = np.einsum("fij,jf->ij", self.gram.a, self.design.basis.counted)
-        gram *= len(self.sample.data) / gram[0, 0]
+        gram = self.gram.whole[0] * (len(self.sample.data) / self.gram.whole[0][0, 0])
         a = a * ~self.auxiliary
         jitter = replace(self, ridges=0 * self.ridges).ridge
         chosen = self.ridge - jitter
@@ -67,32 +66,36 @@ def bellman_residual_minimisation(fit: Fit, on_fit: OnFit, rounds: int, boosted:
     on_fit(saddle)
     if not boosted:
         return saddle, "solved"
-    learners = residual_learners(sample.data)
+    trees = TreeLearner(sample.data, sample.fold)
 
-    def step(learner: Learner, fit: Minimax, held: int) -> Minimax:
-        if not (found := learn_residual(learner, sample, fit.td_errors, sample.fold == held)):
+    def step(learner: Learner, fit: Minimax) -> Minimax:
+        versions, data = learn(learner, sample, fit.td_errors), sample.data
+        values = out_of_fold(sample, versions)
+        predicted = values[data.here, data.taken]
+        evidence = np.bincount(data.group, sample.weight * (predicted - predicted.mean()) * fit.td_errors)
+        if evidence.sum() <= SIGNIFICANT * np.linalg.norm(evidence):
             return fit
-        fit = _grown(fit, *found, held, auxiliary=learner is learners[-1])
-        return _grown(fit, *_descent(sample, found[1]), held, auxiliary=False) if learner is learners[-1] else fit
+        fit = _grown(fit, versions, values, auxiliary=learner is trees)
+        return _grown(fit, *_descent(sample, values), auxiliary=False) if learner is trees else fit
 
-    return boost(saddle, [partial(step, learner) for learner in learners], rounds, 1, on_fit)
+    return boost(saddle, [], [partial(step, each) for each in (*level_learners(sample), trees)], rounds, on_fit)
 
 
-def _descent(sample: Sample, residual: Floats) -> tuple[LearnedFunction, Floats]:
+def _descent(sample: Sample, residual: Floats) -> tuple[Versions, Floats]:
     """Trees along the loss's negative gradient: the fitted residual where a step leaves, less it where it arrives."""
     data = sample.data
-    pull = sample.weight * residual[data.here, data.taken, 0]
+    pull = sample.weight * residual[data.here, data.taken]
     onward = (pull * data.discount)[:, None] * sample.policy(data.after)
     rows, actions = np.nonzero(onward)
     states = data.states[np.append(data.here, data.after[rows])]
     booster = Booster.on_pairs(states, data.levels, np.append(data.taken, actions), data.n_actions)
     direction = np.append(pull, -onward[rows, actions])
     function = booster.fit(direction / direction.std(), SHAPE)
-    return function, function.q(data.states, data.n_actions)
+    return [function], function.q(data.states, data.n_actions)[:, :, 0]
 
 
-def _grown(fit: Minimax, function: LearnedFunction, values: Floats, held: int, auxiliary: bool) -> Minimax:
-    larger = grown(fit, function, values, held)
+def _grown(fit: Minimax, function: Versions, values: Floats, auxiliary: bool) -> Minimax:
+    larger = grown(fit, function, values)
     assert isinstance(larger.design, Stored)
     gram = extend_moments(fit.gram, fit.sample.myopic(), larger.design)
     return replace(larger, gram=gram, auxiliary=np.append(fit.auxiliary, auxiliary))

@@ -27,6 +27,8 @@ ROWS = 6000
 def contained(fit: Fit) -> Fit:
     """`fit` itself, unless its values stray beyond the bounds."""
     data = fit.sample.data
+    if not fit.sample.tuning.containment:
+        return fit
     low, high, scale = possible_values(data)
     rows = np.arange(0, len(data), 1 + len(data) // ROWS)
     values = data.expect(fit.q)[data.after[rows]]
@@ -36,7 +38,7 @@ def contained(fit: Fit) -> Fit:
     stored, (states,) = fit.design.covering(data.after[rows])
     phi = _under_policy(stored, states, fit.sample.policy(data.after[rows]))
     weight = PENALTY * np.sum(fit.sample.weight) / len(rows)
-    a, b = fit.moments.whole
+    a, b = fit.moments.whole[0], fit.moments.whole[1] + fit.pull
     step = fit.solver(a + weight * (phi.T @ phi))
     values = np.full(len(rows), np.clip(data.constant_value, low, high))
     for _ in range(STEPS):
@@ -50,5 +52,6 @@ def contained(fit: Fit) -> Fit:
 def _under_policy(stored: Stored, states: Ints, policy: Floats) -> Floats:
     """(k, size) float32, whose product with theta is V."""
     copies = (policy @ stored.basis.contrasts).astype(np.float32)
-    smooth = (copies[:, :, None] * stored.smooth[states, None]).reshape(len(states), -1)
-    return np.hstack([smooth, np.einsum("ka,kat->kt", policy, stored.learned[states])], dtype=np.float32)
+    varying, shared = np.hsplit(stored.smooth[states], [stored.basis.varying])
+    copied = (copies[:, :, None] * varying[:, None]).reshape(len(states), -1)
+    return np.hstack([copied, shared, np.einsum("ka,kat->kt", policy, stored.learned[states])], dtype=np.float32)

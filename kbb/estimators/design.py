@@ -10,8 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from kbb.arrays import Floats, Ints
-from kbb.estimators.basis import Basis
-from kbb.functions.values import LearnedFunction
+from kbb.estimators.basis import Basis, Versions
 from kbb.threads import CHUNK, chunks, in_parallel
 
 LARGE_CHUNK = 8 * CHUNK
@@ -41,7 +40,9 @@ class Design(ABC):
 
     def _laid_out(self, smooth: Floats, learned: Floats) -> Floats:
         """Sums from `_binned` in the order of the coefficients."""
-        return self.basis.from_actions(np.hstack([smooth.reshape(len(learned), -1), learned], dtype=float).T)
+        smooth, varying = smooth.reshape(len(learned), self.basis.n_actions, -1), self.basis.varying
+        parts = [smooth[:, :, :varying].reshape(len(learned), -1), smooth[:, :, varying:].sum(1), learned]
+        return self.basis.to_contrasts(np.hstack(parts, dtype=float).T)
 
     def mixed_sums(self, states: Ints, amounts: Floats, bins: Ints, n_bins: int) -> Floats:
         """As `sums`, with an amount for every action, (len(states), n_actions)."""
@@ -54,7 +55,7 @@ class Design(ABC):
         stored, (some,) = self.covering(np.arange(0, self.size, max(1, self.size // 2000)))
         smooth = np.mean(stored.smooth[some] ** 2, axis=0, dtype=float)
         learned = np.mean(stored.learned[some] ** 2, axis=(0, 1), dtype=float)
-        return np.append(np.tile(smooth, self.basis.n_actions), learned) + 1e-12
+        return np.append(self.basis.by_coefficient(smooth), learned) + 1e-12
 
 
 @dataclass(frozen=True)
@@ -81,9 +82,9 @@ class Stored(Design):
     def covering(self, *states: Ints) -> tuple[Stored, list[Ints]]:
         return self, list(states)
 
-    def grown(self, function: LearnedFunction, values: Floats, held: int) -> Stored:
-        """With one more learned function, whose values are (m, n_actions, 1)."""
-        basis = replace(self.basis, learned=[*self.basis.learned, function], held=[*self.basis.held, held])
+    def grown(self, function: Versions, values: Floats) -> Stored:
+        """With one more learned function. Its `values`, (m, n_actions), are those of versions that never saw them."""
+        basis, values = replace(self.basis, learned=[*self.basis.learned, function]), values[:, :, None]
         return Stored(basis, self.smooth, np.concatenate([self.learned, values], axis=2, dtype=np.float32))
 
 
@@ -107,7 +108,7 @@ class Streamed(Design):
             smooth, by_bin = _binned(
                 features, learned, np.arange(len(x)), actions[rows], amounts[rows], bins[rows], n_bins
             )
-            return self._laid_out(smooth @ self.basis.mix, by_bin)
+            return self._laid_out(smooth @ self.basis.mix[:, self.basis.order], by_bin)
 
         def share(first: int) -> Floats:
             return sum(map(part, chunks(len(states), 2 * CHUNK)[first::SHARES]), np.zeros((self.basis.size, n_bins)))
@@ -123,7 +124,7 @@ def store(basis: Basis, states: Floats) -> Stored:
     smooth = np.empty((len(states), basis.mix.shape[1]), np.float32)
 
     def fill(rows: slice) -> None:
-        basis.mixed(basis.smooth(states[rows], np.float32), out=smooth[rows])
+        smooth[rows] = basis.smooth_at(states[rows])
 
     in_parallel(fill, chunks(len(states), CHUNK // 2))
     return Stored(basis, smooth, basis.learned_at(states))

@@ -37,6 +37,7 @@ def backward_induction(step: Factorisation, b: Floats, onward: Floats, horizon: 
 def within_horizon(fit: Fit, endless: Evaluation, objective: Objective, discount: Floats) -> Evaluation:
     """From the `fit` that stands in for the horizon, its evaluation, and each step's own `discount`."""
     assert objective.horizon and isinstance(endless.value, LinearValue)
+    fit = replace(fit, pinned={})
     sample, design, unit, horizon = fit.sample, fit.design, fit.sample.unit, objective.horizon
     data = replace(sample.data, discount=discount, objective=objective)
     gram, b = moments_of(sample.myopic(), design).whole

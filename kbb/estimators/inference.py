@@ -11,8 +11,9 @@ from kbb.core.results import Evaluation, Log
 from kbb.estimators.behaviour import uncovered_share
 from kbb.estimators.bounds import possible_values
 from kbb.estimators.lstd import Fit
+from kbb.estimators.sample import FOLDS
 from kbb.functions.smooth import KERNEL
-from kbb.functions.values import LinearValue
+from kbb.functions.values import Expansion, LinearValue
 from kbb.report import StopReason
 
 BIAS_SHARE = 0.5  # of a shift that may be all bias, taken as a standard error
@@ -25,7 +26,7 @@ def conclude(fit: Fit, stop_reason: StopReason, logged: Floats | None, td_errors
     covers the target, values are extrapolated, so they are unknown within their spread.
     """
     data, unit, undersmoothed = fit.sample.data, fit.sample.unit, fit.undersmoothed
-    value, q = linear_value(fit, error_draws(fit)), unit * fit.q
+    value, q = linear_value(fit, with_errors=True), unit * fit.q
     starts = fit.mean_basis(data.start, data.start_weight)
     occupancy = undersmoothed.occupancy(starts)
     moved = occupancy @ (fit.td_errors * (1 / fit.sample.balance - 1) + fit.sample.control_variate / 2)
@@ -40,7 +41,7 @@ def conclude(fit: Fit, stop_reason: StopReason, logged: Floats | None, td_errors
         td_errors=unit * data.td_errors(fit.q),
         occupancy=occupancy,
         influence=unit * (occupancy * td_errors + through_laws),
-        held_out=unit * _held_out(fit),
+        held_out=unit * data.expect(fit.held_out_q),
         bias_allowance=float(np.hypot(bias, uncovered * q[data.here, data.taken].std())),
         uncovered=uncovered,
         caveats=[],
@@ -61,21 +62,21 @@ def record(log: Log, fit: Fit) -> None:
     log.record(lambda: linear_value(fit), replace(data, reward=unit * data.reward), unit * fit.q)
 
 
-def linear_value(fit: Fit, errors: Floats | None = None) -> LinearValue:
-    errors = np.zeros((len(fit.theta), 1)) if errors is None else errors
+def linear_value(fit: Fit, with_errors: bool = False) -> LinearValue:
     basis, unit, bounds = fit.design.basis, fit.sample.unit, np.array(possible_values(fit.sample.data)[:2])
-    return LinearValue(basis.expansion(unit * fit.theta[:, None]), basis.expansion(unit * errors), unit * bounds)
+    mean = basis.expansion(unit * fit.theta[:, None])
+    return LinearValue(mean, error_functions(fit) if with_errors else mean, unit * bounds)
 
 
-def error_draws(fit: Fit) -> Floats:
-    """(size, c) whose outer products add up to the covariance of θ's error, as if there were no control variate."""
-    noise = fit.noise_of(fit.held_out_errors + fit.sample.control_variate)
-    return np.column_stack([fit.undersmoothed.whole(noise), (fit.undersmoothed.theta - fit.theta) * BIAS_SHARE])
+def error_functions(fit: Fit) -> Expansion:
+    """Functions whose squares add up to the variance of Q's error, as if there were no control variate.
 
-
-def _held_out(fit: Fit) -> Floats:
-    data, sample = fit.sample.data, fit.sample
-    held_out = np.full(len(data.states), np.nan)
-    for states in (data.after, data.here):
-        held_out[states] = np.einsum("na,na->n", fit.fold_q[states, :, sample.fold], sample.policy(states))
-    return held_out
+    They are draws of the coefficients' noise, the shift that the ridges cause, and for each fold, how the learned
+    functions move when it is left out.
+    """
+    basis, noise = fit.design.basis, fit.noise_of(fit.held_out_errors + fit.sample.control_variate)
+    shift = (fit.undersmoothed.theta - fit.theta) * BIAS_SHARE
+    draws = np.column_stack([fit.undersmoothed.whole(noise), shift, np.zeros((basis.size, FOLDS))])
+    tilts = np.zeros((len(basis.learned), FOLDS, draws.shape[1]))
+    tilts[:, :, -FOLDS:] = fit.theta[basis.smooth_size :, None, None] * (np.eye(FOLDS) - 1 / FOLDS) / np.sqrt(FOLDS)
+    return basis.expansion(fit.sample.unit * draws, fit.sample.unit * tilts)

@@ -1,91 +1,190 @@
-"""Krylov-Bellman Boosting on one fixed dataset: fit the Bellman residual, add it to the basis, solve LSTD again.
+"""Krylov-Bellman Boosting on one fixed dataset: learn a function, add it to the basis, solve LSTD again.
 
-Without fresh samples a learner memorises noise, and LSTD then trusts it. So each learns from all folds but one. It
-joins the basis only if it predicts the residuals of that fold, and only that fold sets its coefficient.
-
-A round fits the one-step residual, which is the less noisy, and then the multi-step one, which is nearer to the
-error of the values themselves.
+Without fresh samples a learner memorises noise, and LSTD then trusts it. So each function is learned four times,
+without one fold each time, and in the equations a row sees the version that never saw it. A function joins the basis
+only if its coefficient is then clearly above 0.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import cycle, islice, product
 from typing import TypeVar
 
 import numpy as np
 
-from kbb.arrays import Flags, Floats
+from kbb.arrays import Floats
+from kbb.estimators.basis import Versions
 from kbb.estimators.design import Stored
+from kbb.estimators.leaves import with_lstd_leaves
 from kbb.estimators.lstd import Fit
 from kbb.estimators.moments import extend_moments
+from kbb.estimators.ridge import tuned
 from kbb.estimators.sample import FOLDS, Sample
+from kbb.functions.trees import Trees
 from kbb.functions.values import LearnedFunction
-from kbb.learners import Learner, residual_learners
+from kbb.learners.folds import Learner, LevelLearner, TreeLearner, last_actions
+from kbb.learners.smooth import MOST_LEVELS
 from kbb.report import StopReason
+from kbb.threads import in_parallel
 
-SIGNIFICANT = 2.0  # standard errors
-PATIENCE = 2  # rounds in a row that find nothing, once some round has found something
-WORSENING = 1.01  # LSTD does not minimise the residuals, but a function that raises them more has upset it
+SIGNIFICANT = 2.5  # standard errors
+MATERIAL = 0.01  # a step that takes a smaller share off the squared residuals is not taken again
 NEGLIGIBLE = 1e-5  # residuals, as a share of the values: what float32 features leave
+DEBUG = 0
+SNAP = 2 / 3
+FEWEST_ROWS = 20  # in each fold
 
 AnyFit = TypeVar("AnyFit", bound=Fit)
 OnFit = Callable[[Fit], None]
 Grow = Callable[[Fit, OnFit], tuple[Fit, StopReason]]  # what sets the methods apart, after the smooth start
+Step = Callable[[AnyFit], AnyFit]  # returns the fit itself if it finds nothing
 
 
 def krylov_bellman_boosting(fit: Fit, on_fit: OnFit, rounds: int) -> tuple[Fit, StopReason]:
-    def step(multi_step: bool, learner: Learner, fit: Fit, held: int) -> Fit:
-        residuals = fit.sample.lambda_returns(fit.td_errors) if multi_step else fit.td_errors
-        found = learn_residual(learner, fit.sample, residuals, fit.sample.fold == held)
-        larger = grown(fit, *found, held) if found else fit
-        return larger if _misfit(larger) <= WORSENING * _misfit(fit) else fit
-
-    horizons = (False, True) if fit.sample.trace_coefficient.any() else (False,)
-    steps = [partial(step, *each) for each in product(horizons, residual_learners(fit.sample.data))]
-    return boost(fit, steps, rounds, PATIENCE, on_fit)
+    sample, tuning = fit.sample, fit.sample.tuning
+    data, trees = sample.data, TreeLearner(sample.data, sample.fold)
+    once: list[Step] = []
+    if tuning.reward_trees and np.ptp(data.reward):
+        once.append(
+            lambda fit: if_significant(fit, cross_fit(sample, lambda held: trees(data.reward, sample.weight, held)))
+        )
+    if tuning.ending_trees and (data.discount == 0).any():
+        once.append(
+            lambda fit: if_significant(
+                fit,
+                cross_fit(
+                    sample,
+                    lambda held: trees(
+                        data.discount * data.expect(fit.q)[data.here]
+                        - data.discount.max() * data.expect(fit.q)[data.here],
+                        sample.weight,
+                        held,
+                    ),
+                ),
+            )
+        )
+    if tuning.repeats and data.n_actions > 1:
+        once += [partial(if_significant, versions=[each], either_sign=True) for each in last_actions(data)]
+    steps: list[Step] = [partial(residual_step, each, True) for each in level_learners(sample)]
+    steps += [partial(value_step, trees)] * tuning.value_trees + [
+        partial(residual_step, trees, False)
+    ] * tuning.residual_trees
+    if tuning.multi_step_trees and sample.trace_coefficient.any():
+        steps.append(partial(residual_step, trees, True))
+    return boost(fit, once, steps, rounds, on_fit)
 
 
 def boost(
-    fit: AnyFit, steps: Sequence[Callable[[AnyFit, int], AnyFit]], rounds: int, patience: int, on_fit: OnFit
+    fit: AnyFit, once: Sequence[Step], steps: Sequence[Step], rounds: int, on_fit: OnFit
 ) -> tuple[AnyFit, StopReason]:
-    """Each round holds out another fold and takes the `steps`, which return the fit itself if they find nothing."""
-    misses = 0
-    for held in islice(cycle(range(FOLDS)), rounds):
-        before = fit
-        for step in steps:
+    """Each round takes every step that paid in the round before."""
+    if min(map(len, fit.sample.fold_rows)) < FEWEST_ROWS:
+        return fit, "noise_floor"
+    for done in range(rounds):
+        first, paid = fit, []
+        for step in [*([] if done else once), *steps]:
             if is_negligible(fit):
                 return fit, "converged"
-            fit = step(fit, held)
-        misses = misses + 1 if fit is before else 0
-        if misses >= (patience if fit.design.basis.learned else 1):
-            return fit, "noise_floor"
-        if not misses:
+            before, fit = fit, step(fit)
+            if step in steps and _misfit(fit) < (1 - MATERIAL) * _misfit(before):
+                paid.append(step)
+        if fit is not first:
             on_fit(fit)
+        if not (steps := paid):
+            return fit, "noise_floor"
     return fit, "iteration_limit"
 
 
-def learn_residual(
-    learner: Learner, sample: Sample, residuals: Floats, held: Flags
-) -> tuple[LearnedFunction, Floats] | None:
-    """A function and its values at the states, if it predicts the residuals of the `held` rows, which it never saw."""
-    data = sample.data
-    if held.all():
-        return None
-    function = learner(residuals / np.sqrt(np.mean(residuals**2)), sample.weight * ~held)
-    values = function.q(data.states, data.n_actions)
-    predicted = values[data.here, data.taken, 0]
-    predicted -= np.average(predicted, weights=sample.weight)
-    evidence = np.bincount(data.group[held], (sample.weight * predicted * residuals)[held])
-    return (function, values) if evidence.sum() > SIGNIFICANT * np.linalg.norm(evidence) else None
+def level_learners(sample: Sample) -> Iterator[Learner]:
+    """For the categories with too many levels for a smooth feature each."""
+    return (LevelLearner(sample.data, sample.fold, int(j)) for j in np.flatnonzero(sample.data.levels > MOST_LEVELS))
 
 
-def grown(fit: AnyFit, function: LearnedFunction, values: Floats, held: int) -> AnyFit:
+def residual_step(learner: Learner, multi_step: bool, fit: Fit) -> Fit:
+    """Fit the Bellman residual. Over one step it is less noisy; over many, nearer to the error of the values."""
+    residuals = fit.sample.lambda_returns(fit.td_errors) if multi_step else fit.td_errors
+    return if_significant(fit, learn(learner, fit.sample, residuals))
+
+
+def value_step(trees: TreeLearner, fit: Fit) -> Fit:
+    """Fit Q itself afresh, since no sum of corrections makes a sharp wall of one that smooth features have blurred.
+
+    LSTD(λ) judges a function by its steps, and so underrates one that is rough but right. This one gets the weight,
+    against the fit so far, that LSTD(1) gives it on held-out episodes. A weight that may well be 1 is 1.
+    """
     assert isinstance(fit.design, Stored)
-    design = fit.design.grown(function, values, held)
+    sample, data, fold_q = fit.sample, fit.sample.data, fit.fold_q
+    learned, smooth_size = fit.design.learned, fit.design.basis.smooth_size
+
+    def version(held: int) -> Trees:
+        q = fold_q[:, :, held]
+        for at, weight in fit.pinned.items():  # the other folds' versions of these have seen this fold
+            own = (
+                fit.design.basis.learned[at - smooth_size][held].q(data.states, data.n_actions)[:, :, 0]
+                if weight
+                else 0
+            )
+            q = q + weight * (own - learned[:, :, at - smooth_size])
+        returns = q[data.here, data.taken] + sample.lambda_returns(data.td_errors(q) - sample.control_variate)
+        function = trees(returns, data.weight, held)
+        return with_lstd_leaves(function, sample, held) if sample.tuning.leaf_lstd else function
+
+    versions = cross_fit(sample, version)
+    values, whole_returns = out_of_fold(sample, versions), replace(sample, trace=1.0).lambda_returns
+    old, new = (whole_returns(data.td_errors(q) - sample.control_variate) for q in (fit.held_out_q, values))
+    instrument = sample.weight * (values - fit.held_out_q)[data.here, data.taken]
+    if (scale := float(instrument @ (old - new))) <= 0:
+        return fit
+    weight = float(instrument @ old) / scale
+    error = float(np.linalg.norm(np.bincount(data.group, instrument * (old + weight * (new - old))))) / scale
+    if DEBUG:
+        print(f"   [a {weight:.2f}±{error:.2f} sat {fit.saturation:.2f}]", end="")
+    if weight <= SIGNIFICANT * error:
+        return fit
+    weight = 1.0 if weight > max(SNAP, 1 - SIGNIFICANT * error) else float(weight)
+    pinned = {at: (1 - weight) * each for at, each in fit.pinned.items()} | {len(fit.theta): weight}
+    return retuned(replace(grown(fit, versions, values), pinned=pinned))
+
+
+def learn(learner: Learner, sample: Sample, y: Floats) -> Versions:
+    return cross_fit(sample, partial(learner, y / np.sqrt(np.mean(y**2)), sample.weight))
+
+
+def cross_fit(sample: Sample, version: Callable[[int], LearnedFunction]) -> Versions:
+    return in_parallel(version, range(FOLDS))
+
+
+def out_of_fold(sample: Sample, versions: Versions) -> Floats:
+    """(m, n_actions) each state's values by the version that never saw it."""
+    data, fold = sample.data, sample.state_fold % len(versions)
+    values = np.empty((len(data.states), data.n_actions))
+
+    def fill(held: int) -> None:
+        values[fold == held] = versions[held].q(data.states[fold == held], data.n_actions)[:, :, 0]
+
+    in_parallel(fill, range(len(versions)))
+    return values
+
+
+def grown(fit: AnyFit, versions: Versions, values: Floats) -> AnyFit:
+    assert isinstance(fit.design, Stored)
+    design = fit.design.grown(versions, values)
     return replace(fit, design=design, moments=extend_moments(fit.moments, fit.sample, design))
+
+
+def if_significant(fit: Fit, versions: Versions, either_sign: bool = False) -> Fit:
+    larger = grown(fit, versions, out_of_fold(fit.sample, versions))
+    newest, data = np.eye(1, len(larger.theta), len(fit.theta))[0], fit.sample.data
+    error = np.linalg.norm(np.bincount(data.group, larger.occupancy(newest) * larger.td_errors * data.narrowing))
+    if (abs(larger.theta[-1]) if either_sign else larger.theta[-1]) <= SIGNIFICANT * error:
+        return fit
+    return retuned(larger) if _misfit(larger) < (1 - 5 * MATERIAL) * _misfit(fit) else larger
+
+
+def retuned(fit: Fit) -> Fit:
+    return tuned(fit, fit.ridges) if fit.tunable else fit
 
 
 def is_negligible(fit: Fit) -> bool:
@@ -94,4 +193,4 @@ def is_negligible(fit: Fit) -> bool:
 
 
 def _misfit(fit: Fit) -> float:
-    return float(fit.sample.weight @ fit.sample.lambda_returns(fit.td_errors) ** 2)
+    return float(fit.sample.weight @ fit.sample.lambda_returns(fit.held_out_errors) ** 2)

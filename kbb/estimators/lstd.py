@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -18,6 +19,7 @@ from kbb.threads import in_parallel
 
 UNDERSMOOTHING = 10.0  # by which an undersmoothed fit divides the ridges
 MOST_UNDERSMOOTHED = 5e-4  # its largest ridge, as a share of a block's sum of squares
+PINNING = 1e12  # a ridge, for each row, that leaves the data no say
 JITTER = 1e-7  # of a feature's sum of squares, which is what float32 leaves uncertain
 
 
@@ -29,6 +31,8 @@ class Fit:
     design: Design
     moments: Moments
     ridges: Floats  # by block
+    tunable: bool = field(default=True, kw_only=True)  # false where the user gave the ridge
+    pinned: Mapping[int, float] = field(default_factory=dict, kw_only=True)  # coefficients that were set another way
 
     @cached_property
     def ridge(self) -> Floats:
@@ -36,8 +40,15 @@ class Fit:
         basis = self.design.basis
         ridge = np.pad(self.ridges[basis.blocks], (0, len(basis.learned)))
         ridge += JITTER * len(self.sample.data) * self.design.squares
-        ridge[0] = 1e-9
+        ridge[0], ridge[list(self.pinned)] = 1e-9, PINNING * len(self.sample.data)
         return ridge
+
+    @cached_property
+    def pull(self) -> Floats:
+        """(size,) to add to b, so that the ridge draws a pinned coefficient to its value and not to 0."""
+        pull = np.zeros(len(self.ridge))
+        pull[list(self.pinned)] = list(self.pinned.values())
+        return pull * self.ridge
 
     def on(self, sample: Sample, design: Design) -> Self:
         """The same basis and ridges, solved on other rows."""
@@ -46,7 +57,7 @@ class Fit:
     def following(self, target: Floats) -> Self:
         """The same basis and ridges, solved for the policy with probabilities `target`, (m, n_actions)."""
         sample = self.sample.following(target)
-        return replace(self, sample=sample, moments=moments_of(sample, self.design))
+        return replace(self, sample=sample, moments=moments_of(sample, self.design), pinned={})
 
     def solver(self, a: Floats) -> Factorisation:
         return Factorisation.of(a + np.diag(self.ridge))
@@ -57,7 +68,7 @@ class Fit:
 
     @cached_property
     def theta(self) -> Floats:
-        return self.whole(self.moments.whole[1])
+        return self.whole(self.moments.whole[1] + self.pull)
 
     @cached_property
     def fold_thetas(self) -> Floats:
@@ -66,7 +77,7 @@ class Fit:
 
         def without(fold: int) -> Floats:
             fold %= len(self.moments.a)  # half of a log has only every other fold
-            return self.solver(a - self.moments.a[fold])(b - self.moments.b[fold])
+            return self.solver(a - self.moments.a[fold])(b - self.moments.b[fold] + self.pull)
 
         return np.column_stack(in_parallel(without, range(FOLDS)))
 
@@ -83,6 +94,11 @@ class Fit:
     def fold_q(self) -> Floats:
         """(m, n_actions, FOLDS)."""
         return self.design.q(self.fold_thetas)
+
+    @cached_property
+    def held_out_q(self) -> Floats:
+        """(m, n_actions) by the fit that did not see each state."""
+        return self.fold_q[np.arange(len(self.fold_q)), :, self.sample.state_fold]
 
     @cached_property
     def held_out_errors(self) -> Floats:
@@ -105,9 +121,7 @@ class Fit:
         sample = self.sample
         amounts = sample.weight * sample.data.narrowing * sample.lambda_returns(td_errors)
         sums = self.design.sums(sample.data.here, sample.data.taken, amounts, sample.clusters, CLUSTERS)
-        counted = self.design.basis.counted[:, np.arange(CLUSTERS) % FOLDS]
-        rows = counted * np.bincount(sample.clusters, minlength=CLUSTERS)
-        return sums * counted - (sums * counted).sum(1, keepdims=True) * rows / rows.sum(1, keepdims=True).clip(1)
+        return sums - sums.sum(1, keepdims=True) * np.bincount(sample.clusters, minlength=CLUSTERS) / len(amounts)
 
     @cached_property
     def sensitivity(self) -> Floats:
@@ -142,11 +156,8 @@ class Fit:
 
     def occupancy(self, mean_basis: Floats) -> Floats:
         """(n,) how the function `mean_basis @ theta` moves with each reward."""
-        sample, basis = self.sample, self.design.basis
-        dual = self.design.q(self.whole.transposed(mean_basis)[:, None] * (basis.counted if basis.learned else 1))
-        return sample.eligibility_traces(
-            sample.weight * dual[sample.data.here, sample.data.taken, sample.fold % dual.shape[2]]
-        )
+        sample, dual = self.sample, self.design.q(self.whole.transposed(mean_basis)[:, None])
+        return sample.eligibility_traces(sample.weight * dual[sample.data.here, sample.data.taken, 0])
 
 
 @dataclass(frozen=True)

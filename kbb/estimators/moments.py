@@ -15,7 +15,6 @@ from typing import Any
 import numpy as np
 
 from kbb.arrays import Floats, Ints
-from kbb.estimators.basis import Basis
 from kbb.estimators.design import Design, Stored
 from kbb.estimators.sample import FOLDS, RUN, Sample
 from kbb.threads import CHUNK, chunks, in_parallel
@@ -41,20 +40,21 @@ def moments_of(sample: Sample, design: Design) -> Moments:
         sums = np.zeros((basis.size, basis.size + 1))
         for chunk in chunks(len(rows), CHUNK * min(basis.n_actions, 2)):
             _add_rows(sample, design, rows[chunk], returns, sums)
-        equations = basis.from_actions(sums)
-        return basis.from_actions(equations[:, :-1].T).T, equations[:, -1]
+        equations = basis.to_contrasts(sums)
+        return basis.to_contrasts(equations[:, :-1].T).T, equations[:, -1]
 
     a, b = zip(*in_parallel(fold_equations, sample.fold_rows), strict=True)
-    return _counted(np.stack(a), np.stack(b), basis)
+    return Moments(np.stack(a), np.stack(b))
 
 
 def _add_rows(sample: Sample, design: Design, rows: Ints, returns: Floats, sums: Floats) -> None:
     """Add to [A b] with features laid out action by action, where a row's z has only its own action's."""
     data, count = sample.data, len(rows)
     stored, (here, after) = design.covering(data.here[rows], data.after[rows])
-    basis, p, taken = stored.basis, stored.smooth.shape[1], data.taken[rows]
+    basis, p, taken = stored.basis, stored.basis.varying, data.taken[rows]
     onward = (data.discount[rows, None] * sample.policy(data.after[rows])).astype(np.float32)
-    now, learned_now, following = stored.smooth[here], stored.learned[here, taken], stored.smooth[after]
+    now, following, copied = stored.smooth[here], stored.smooth[after], basis.n_actions * p
+    common = np.hstack([now[:, p:], stored.learned[here, taken]])  # all that has one coefficient for every action
     acting: list[Any] = (
         [slice(count)] if basis.n_actions == 1 else [np.flatnonzero(taken == a) for a in range(basis.n_actions)]
     )
@@ -63,17 +63,19 @@ def _add_rows(sample: Sample, design: Design, rows: Ints, returns: Floats, sums:
     d = padded[:count]
     for action, mine in enumerate(acting):
         block = d[:, action * p : (action + 1) * p]
-        np.multiply(following, -onward[:, action, None], out=block)
-        block[mine] += now[mine]
-    d[:, basis.smooth_size : -1] = learned_now - np.einsum("na,nat->nt", onward, stored.learned[after])
+        np.multiply(following[:, :p], -onward[:, action, None], out=block)
+        block[mine] += now[mine, :p]
+    d[:, copied:-1] = common
+    d[:, copied : basis.smooth_size] -= onward.sum(1, keepdims=True) * following[:, p:]
+    d[:, basis.smooth_size : -1] -= np.einsum("na,nat->nt", onward, stored.learned[after])
     _sum_runs(padded, sample.trace_coefficient[rows].astype(np.float32))
     d[:, -1] = returns[rows]
 
     weight = sample.weight[rows, None].astype(np.float32)
     now *= weight
     for action, mine in enumerate(acting):
-        sums[action * p : (action + 1) * p] += now[mine].T @ d[mine]
-    sums[basis.smooth_size :] += (learned_now * weight).T @ d
+        sums[action * p : (action + 1) * p] += now[mine, :p].T @ d[mine]
+    sums[copied:] += (common * weight).T @ d
 
 
 def _sum_runs(d: Floats, carry: Floats) -> None:
@@ -96,9 +98,4 @@ def extend_moments(moments: Moments, sample: Sample, design: Stored) -> Moments:
     row = design.sums(data.here, data.taken, traces, sample.fold, FOLDS)
     a[:, -1] = (row - design.mixed_sums(data.after, onward, sample.fold, FOLDS)).T
     b = np.bincount(sample.fold, traces * (data.reward - sample.control_variate), FOLDS)
-    return _counted(a, np.column_stack([moments.b, b]), design.basis)
-
-
-def _counted(a: Floats, b: Floats, basis: Basis) -> Moments:
-    a[~basis.counted.T] = b[~basis.counted.T] = 0
-    return Moments(a, b)
+    return Moments(a, np.column_stack([moments.b, b]))

@@ -44,8 +44,7 @@ class PolicyIteration:
         self.setup, self.start, self.grow, self.cautious, self.log = setup, start, grow, cautious, log
         self.data, self.behaviour = setup.sample.data, setup.behaviour if cautious else None
         self.logged, self.support = setup.behaviour(self.data.states), setup.behaviour.support(self.data.states)
-        self.half = np.zeros(len(self.data.states), int)  # of each state's episode
-        self.half[self.data.after] = self.half[self.data.here] = setup.sample.fold % 2
+        self.half = setup.sample.state_fold % 2
         self.prior = _prior(self.support if cautious else np.ones_like(self.logged), self.data.allowed)
         self.steps = 0
 

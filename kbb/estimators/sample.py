@@ -11,6 +11,7 @@ import numpy as np
 from kbb.arrays import Floats, Ints
 from kbb.core.traces import sum_ahead, sum_behind
 from kbb.core.transitions import Transitions
+from kbb.core.tuning import DEFAULT, Tuning
 from kbb.estimators.innovations import Innovations
 from kbb.functions.trees import Trees
 
@@ -28,6 +29,7 @@ class Sample:
     weight: Floats  # (n,) with mean 1
     propensity: Floats | None = None  # (n,) of the logged action, given or estimated
     trace: float = LAMBDA
+    tuning: Tuning = DEFAULT
     balance: Floats | float = 1.0  # (n,) the factor of `weight` that `balancing_weights` gave
     innovations: Innovations | None = None
     variances: Sequence[Trees] = ()  # see `learn_variances`
@@ -41,6 +43,13 @@ class Sample:
     @cached_property
     def fold(self) -> Ints:
         return self.clusters % FOLDS
+
+    @cached_property
+    def state_fold(self) -> Ints:
+        """(m,) the fold of the transitions that leave or reach each state."""
+        fold = np.zeros(len(self.data.states), np.int8)
+        fold[self.data.after] = fold[self.data.here] = self.fold
+        return fold
 
     @cached_property
     def fold_rows(self) -> list[Ints]:

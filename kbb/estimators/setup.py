@@ -9,6 +9,7 @@ import numpy as np
 from kbb.arrays import Flags
 from kbb.core.results import Log
 from kbb.core.transitions import Transitions
+from kbb.core.tuning import DEFAULT, Tuning
 from kbb.estimators.behaviour import fit_behaviour
 from kbb.estimators.containment import contained
 from kbb.estimators.design import Streamed
@@ -25,8 +26,9 @@ MOST_STORED_ROWS = 300_000
 class Setup:
     """The basis is learned on `sample`, which is all of `data` unless that is very large, and solved on all of it."""
 
-    def __init__(self, data: Transitions, rng: np.random.Generator):
-        self.edge, self.trace = find_edge(data), 0.0 if data.objective.horizon else LAMBDA
+    def __init__(self, data: Transitions, rng: np.random.Generator, tuning: Tuning = DEFAULT):
+        self.tuning = tuning
+        self.edge, self.trace = find_edge(data), LAMBDA if tuning.traces and not data.objective.horizon else 0.0
         self.data = data = self.edge.corrected(data).without_horizon()
         self.behaviour = None if data.action is None else fit_behaviour(data, rng)
         self.logged = self.behaviour(data.states) if self.behaviour else None
@@ -52,7 +54,7 @@ class Setup:
         unit = float(np.abs(data.reward).mean()) or 1.0
         data = replace(data, reward=(data.reward / unit).astype(np.float32).astype(float))
         if kept is None:
-            return Sample(data, unit, self.clusters, data.weight, propensity, self.trace)
+            return Sample(data, unit, self.clusters, data.weight, propensity, self.trace, self.tuning)
         part = data.subset(kept)
         return Sample(
             part, unit, self.clusters[kept], part.weight, None if propensity is None else propensity[kept], self.trace

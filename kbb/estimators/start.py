@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kbb.arrays import Floats, Ints
+from kbb.arrays import Flags, Floats, Ints
 from kbb.estimators.basis import Basis
 from kbb.estimators.design import Stored, store
 from kbb.estimators.innovations import linear_columns
@@ -17,9 +17,17 @@ from kbb.estimators.ridge import tuned
 from kbb.estimators.sample import Sample
 from kbb.estimators.setup import Setup
 from kbb.estimators.weights import learn_variances, reweighted
-from kbb.functions.smooth import FIRST_OWN
+from kbb.functions.smooth import FIRST_OWN, KERNEL, QUADRATICS, SCALED_INPUTS, SCALED_RAMPS
 from kbb.learners.metric import MOST_DIRECTIONS, learn_metric, rank_columns, unit_spread
-from kbb.learners.smooth import CANDIDATES, choose_inputs, conditioner, make_smooth, spread_out
+from kbb.learners.smooth import (
+    CANDIDATES,
+    FEW_LEVELS,
+    choose_inputs,
+    conditioner,
+    make_smooth,
+    spread_out,
+    with_products,
+)
 from kbb.options import LstdOptions
 
 PILOT_CENTRES = 80
@@ -27,7 +35,7 @@ CENTRES = 500  # at most, for 50,000 rows
 HEADROOM = 6  # how many times more centres follow a small fit that used all of its own
 LEADING_COLUMNS = 24
 MOST_COLUMNS = 300
-MOST_COEFFICIENTS = 1500
+KERNEL_COEFFICIENTS, OTHER_COEFFICIENTS = 1400, 1200  # for all actions together
 REVIVAL = 100  # by which ridges are divided before they are tuned for another policy
 IDLE = 0.5  # degrees of freedom, under which a column's ramps are left out of the large fit
 FEW_INPUTS = 12  # need only one small fit to find their metric
@@ -37,12 +45,14 @@ class SmoothStart:
     """Builds and fits one smooth basis after another, each shaped by the fit before it."""
 
     def __init__(self, setup: Setup, options: LstdOptions, rng: np.random.Generator) -> None:
+        self.tuning = setup.tuning
         self.options, self.all_rows, self.rng = options, len(setup.data), rng
         sample, data, limits = setup.sample, setup.sample.data, setup.edge.limits
         columns = _useful_columns(sample, rng)
-        self.leading = columns[: min(LEADING_COLUMNS, MOST_COEFFICIENTS // (20 * data.n_actions))]
+        self.leading = columns[: min(LEADING_COLUMNS, max(OTHER_COEFFICIENTS // (8 * data.n_actions), 12))]
         self.inputs = choose_inputs(data.states, data.levels, columns, limits)
-        self.u = self.inputs(data.states[rng.choice(data.here, min(len(data), 2000), replace=False)])
+        self.probes = rng.choice(data.here, min(len(data), 2000), replace=False)
+        self.u, self.large = self.inputs(data.states[self.probes]), data.levels[self.inputs.columns] > FEW_LEVELS
 
     def fit(self, sample: Sample, on_fit: Callable[[Fit], None]) -> Fit:
         fit = self.first(sample)
@@ -54,8 +64,8 @@ class SmoothStart:
 
     def sizes(self) -> list[bool]:
         """For each fit after the first, whether it is the large one."""
-        width = self.u.shape[1]
-        return [] if not width else [True] if width <= FEW_INPUTS else [False, True]
+        width = np.count_nonzero(~self.large) + self.large.any()
+        return [] if not width else [True] if width <= FEW_INPUTS or not self.tuning.second_pilot else [False, True]
 
     def first(self, sample: Sample) -> Fit:
         leading = np.isin(self.inputs.columns, self.leading[:MOST_DIRECTIONS])
@@ -65,27 +75,36 @@ class SmoothStart:
     def refine(self, fit: Fit, large: bool) -> Fit:
         sample, basis = fit.sample, fit.design.basis
         metric = learn_metric(basis.smooth, basis.expansion(fit.theta[:, None]).smooth_weights[:, :, 0], self.u)
+        metric = metric if sample.tuning.learned_metric else basis.smooth.metric
         sample = replace(sample, variances=learn_variances(fit))
-        if large and basis.n_actions > 1 and isinstance(fit.design, Stored):
+        if large and sample.tuning.innovations and basis.n_actions > 1 and isinstance(fit.design, Stored):
             sample = replace(sample, linear_columns=list(linear_columns(sample.data, fit.design.smooth)))
         centres = self._centres(fit) if large else self._pilot_centres(sample)
-        ramped = _bent_columns(fit, self.leading) if large and len(self.leading) > FEW_INPUTS else self.leading
+        ramped = (
+            _bent_columns(fit, self.leading)
+            if large and len(self.leading) > FEW_INPUTS and sample.tuning.idle_ramps
+            else self.leading
+        )
         return self._fit(reweighted(sample, fit.q), metric, centres, ramped, fit)
 
     def _fit(self, sample: Sample, metric: Floats, centres: int, ramped: Ints, earlier: Fit | None) -> Fit:
-        data, need = sample.data, _need(earlier) if earlier else None
+        data, need = sample.data, _need(earlier) if earlier and sample.tuning.centres_by_need else None
         candidates = data.states[self.rng.choice(data.here, min(CANDIDATES, 8 * centres + 1), p=need)]
         chosen = spread_out(self.inputs(candidates) @ metric, centres, self.rng)
         smooth = make_smooth(self.inputs, self.u, ramped, metric, chosen)
+        if earlier and sample.tuning.products:
+            terms = np.flatnonzero(np.isin(self.inputs.columns, self.leading) & ~self.large)
+            smooth = with_products(smooth, self.u, data.expect(earlier.q)[self.probes], terms)
         mix = conditioner(smooth, self.u)
-        design = store(Basis(smooth, mix, smooth.blocks(self.leading)[: mix.shape[1]], data.n_actions), data.states)
+        blocks = smooth.blocks(self.leading)[: mix.shape[1]]
+        design = store(Basis(smooth, mix, blocks, self._shared(blocks, data.n_actions), data.n_actions), data.states)
         ridges = np.full(design.basis.blocks.max() + 1, self.options.ridge or 0.0)
-        fit = Fit(sample, design, moments_of(sample, design), ridges)
+        fit = Fit(sample, design, moments_of(sample, design), ridges, tunable=self.options.ridge is None)
         return tuned(fit, earlier.ridges if earlier else None) if self.options.ridge is None else fit
 
     def retuned(self, fit: Fit) -> Fit:
         """With ridges for a policy that goes elsewhere. They start low, since a block that was idle may now matter."""
-        lstd = Fit(fit.sample, fit.design, fit.moments, fit.ridges)
+        lstd = Fit(fit.sample, fit.design, fit.moments, fit.ridges, pinned=fit.pinned)
         return replace(fit, ridges=tuned(lstd, fit.ridges / REVIVAL).ridges) if self.options.ridge is None else fit
 
     def _pilot_centres(self, sample: Sample) -> int:
@@ -101,7 +120,20 @@ class SmoothStart:
         return int(min(wanted, most, self._room(fit.sample)))
 
     def _room(self, sample: Sample) -> int:
-        return min(len(sample.data) // 3, MOST_COEFFICIENTS * 2 // (3 * sample.data.n_actions))
+        """With so many actions that each would get only a few centres, they share them all."""
+        each = KERNEL_COEFFICIENTS // sample.data.n_actions
+        return min(len(sample.data) // 3, each if each >= PILOT_CENTRES else 2 * PILOT_CENTRES)
+
+    def _shared(self, blocks: Ints, n_actions: int) -> Flags:
+        """(p,) the features that have one coefficient for all actions. The more actions, the more of them."""
+        shared = np.isin(blocks, [SCALED_INPUTS, SCALED_RAMPS]) | (blocks == KERNEL) & (
+            KERNEL_COEFFICIENTS // n_actions < PILOT_CENTRES
+        )
+        shared[1 : 1 + len(self.large)] = self.large
+        for kind in (blocks == QUADRATICS, (blocks >= FIRST_OWN) & (blocks % 2 != FIRST_OWN % 2)):
+            if n_actions * np.count_nonzero(~shared & (blocks != KERNEL)) > OTHER_COEFFICIENTS:
+                shared |= kind
+        return shared & (n_actions > 1)
 
 
 def _useful_columns(sample: Sample, rng: np.random.Generator) -> Ints:
@@ -113,7 +145,7 @@ def _useful_columns(sample: Sample, rng: np.random.Generator) -> Ints:
     ending = data.discount.max() - data.discount
     returns = sample.lambda_returns(data.reward - data.constant_value * ending)
     ranked = rank_columns(data.states[data.here[rows]], data.levels, returns[rows])
-    return ranked[: max(1, min(MOST_COLUMNS, MOST_COEFFICIENTS // (3 * data.n_actions)))]
+    return ranked[: max(1, min(MOST_COLUMNS, OTHER_COEFFICIENTS // (2 * data.n_actions)))]
 
 
 def _bent_columns(fit: Fit, leading: Ints) -> Ints:

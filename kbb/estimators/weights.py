@@ -44,13 +44,17 @@ def learn_variances(fit: Fit) -> list[Trees]:
         rows = rows[:: 1 + len(rows) // MOST_ROWS]
         return Booster(noise_inputs(data, fit.q, rows), categorical).fit(squares[rows] / floor, SHAPE)
 
-    return in_parallel(learn, range(2)) if len(data) >= FEWEST_ROWS and squares.any() else []
+    return (
+        in_parallel(learn, range(2))
+        if len(data) >= FEWEST_ROWS and squares.any() and sample.tuning.variance_weights
+        else []
+    )
 
 
 def reweighted(sample: Sample, q: Floats) -> Sample:
     """With the user's weights over the floored variance, and both control variates, from an earlier fit's `q`."""
     data = sample.data
-    balance = balancing_weights(data, data.expect(q))
+    balance = balancing_weights(data, data.expect(q)) if sample.tuning.balanced_pairs else 1.0
     weight = data.weight * balance
     for half, trees in enumerate(sample.variances):
         for rows in np.array_split(np.flatnonzero(sample.clusters % 2 == half), 1 + len(data) // 100_000):

@@ -1,7 +1,8 @@
 """Smooth features of a state: a constant, linear terms, ramps, quadratics and a cubic kernel.
 
-Ramps let each column have a shape of its own. The quadratics and the kernel hold the interactions, and live in a
-learned metric. The kernel |z - c|^3 is the limit of Matérn 3/2 for long length scales, so it has none to tune.
+Ramps let each column have a shape of its own. Multiplied by a rough V, they give effects in proportion, as a price
+and a lifetime have. The quadratics and the kernel hold other interactions, and live in a learned metric.
+The kernel |z - c|^3 is the limit of Matérn 3/2 for long length scales, so it has none to tune.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from kbb.functions.parts import part
 QUADRATIC = 6  # leading directions of the metric
 
 # Features in one block share a ridge. From `FIRST_OWN` on, each leading column has a linear block and one of ramps.
-CONSTANT, KERNEL, QUADRATICS, MINOR_COLUMNS, FIRST_OWN = range(5)
+CONSTANT, KERNEL, QUADRATICS, SCALED_INPUTS, SCALED_RAMPS, MINOR_COLUMNS, FIRST_OWN = range(7)
 
 
 @part("smooth")
@@ -30,6 +31,8 @@ class Smooth:
     slope: Floats  # (r,)
     metric: Floats  # (inputs, e) to the space of the centres, by falling importance
     centres: Floats  # (c, e)
+    level: Floats | None = None  # (1 + inputs + r,) the weights of an additive estimate of V
+    scaled: Ints | None = None  # (s,) those of its terms that also appear multiplied by it
 
     def __call__(self, states: Floats, dtype: type = np.float64) -> Floats:
         """(k, features)."""
@@ -39,7 +42,9 @@ class Smooth:
         z = u @ self.metric
         ramps = np.minimum(np.maximum((u[:, self.ramped] - self.foot) * self.slope, 0), 1)
         products = z[:, self._pairs[0]] * z[:, self._pairs[1]]
-        return np.concatenate([np.ones((len(u), 1), u.dtype), u, ramps, products, self.kernel(z)], axis=1)
+        additive = np.concatenate([np.ones((len(u), 1), u.dtype), u, ramps], axis=1)
+        scaled = additive[:, :0] if self.level is None else additive[:, self.scaled] * (additive @ self.level)[:, None]
+        return np.concatenate([additive, scaled, products, self.kernel(z)], axis=1)
 
     def kernel(self, z: Floats) -> Floats:
         """(k, c) cubed distances to the centres, by way of one matrix product."""
@@ -53,8 +58,11 @@ class Smooth:
         """(features,) the block of each feature, given the columns that have blocks of their own."""
         own = {column: FIRST_OWN + 2 * rank for rank, column in enumerate(leading)}
         linear = np.array([own.get(column, MINOR_COLUMNS) for column in self.inputs.columns], int)
+        scaled = np.where(
+            (linear[:0] if self.scaled is None else self.scaled) <= len(linear), SCALED_INPUTS, SCALED_RAMPS
+        )
         rest = np.repeat([QUADRATICS, KERNEL], [len(self._pairs[0]), len(self.centres)])
-        return np.concatenate([[CONSTANT], linear, linear[self.ramped] + 1, rest])
+        return np.concatenate([[CONSTANT], linear, linear[self.ramped] + 1, scaled, rest]).astype(int)
 
     @cached_property
     def _pairs(self) -> tuple[Ints, ...]:

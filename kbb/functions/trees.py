@@ -38,23 +38,26 @@ class Trees:
 
     def __call__(self, x: Floats) -> Floats:
         """(k, c) from (k, d)."""
-        x = np.asarray(x, np.float32)
-        out = np.empty((len(x), len(self.first)))
-        offsets = np.arange(len(self.leaves)) * LEAVES
-        for rows in chunks(len(x), max(64, 65_536 // len(offsets))):
-            alive = np.full((len(x[rows]), len(offsets)), ALL_LEAVES)
-            for column, edges, table in self._tables:
-                alive &= table[edges.searchsorted(x[rows, column], "right")]
-            leaf = np.bitwise_count(alive ^ (alive - np.uint64(1))) - np.uint8(1)
-            out[rows] = np.add.reduceat(self.leaves.take(offsets + leaf), self.first, axis=1)
-        return out
+        return self.q(x, 1)[:, 0]
 
     def q(self, states: Floats, n_actions: int) -> Floats:
         """(k, n_actions, c) for trees whose last column, where there are several actions, is the action."""
-        if n_actions == 1:
-            return self(states)[:, None]
-        actions = np.tile(np.arange(n_actions), len(states))
-        return self(with_action(states.repeat(n_actions, axis=0), actions)).reshape(len(states), n_actions, -1)
+        out = np.empty((len(states), n_actions, len(self.first)))
+        for rows in chunks(len(states), max(16, 65_536 // (len(self.leaves) * n_actions))):
+            out[rows] = np.add.reduceat(self.leaves.take(self.reached(states[rows], n_actions)), self.first, axis=2)
+        return out
+
+    def reached(self, states: Floats, n_actions: int) -> Ints:
+        """(k, n_actions, t) the place in `leaves`, flattened, at which each tree ends."""
+        states, alive = np.asarray(states, np.float32), np.full((len(states), 1, len(self.leaves)), ALL_LEAVES)
+        by_action: Ints = np.full((n_actions, 1), ALL_LEAVES)
+        for column, edges, table in self._tables:
+            if column < states.shape[1]:
+                alive[:, 0] &= table[edges.searchsorted(states[:, column], "right")]
+            else:
+                by_action = table[edges.searchsorted(np.arange(n_actions, dtype=np.float32), "right")]
+        alive = alive & by_action if n_actions > 1 else alive
+        return np.bitwise_count(alive ^ (alive - np.uint64(1))) + (np.arange(len(self.leaves)) * LEAVES - 1)
 
     @classmethod
     def join(cls, parts: list[Trees]) -> Trees:

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from kbb.arrays import Floats
-from kbb.functions.levels import LevelMeans
+from kbb.functions.levels import LevelMeans, Repeats
 from kbb.functions.parts import part
 from kbb.functions.smooth import Smooth
 from kbb.functions.trees import Trees
 from kbb.threads import chunks
 
-LearnedFunction = Trees | LevelMeans
+LearnedFunction = Trees | LevelMeans | Repeats
 ROWS = 256  # at a time, so that float64 features stay in the processor's cache
 
 

@@ -14,6 +14,7 @@ from kbb.core.transitions import Transitions
 from kbb.functions.trees import LEAVES, Trees, with_action
 
 BINNED_ROWS = 5000
+PATIENCE = 3  # trees in a row that do not help
 
 
 @dataclass(frozen=True)
@@ -29,13 +30,15 @@ class Shape:
 class Booster:
     """Fits trees to one target after another on the same rows, which it bins once."""
 
-    def __init__(self, x: Floats, categorical: Flags, threads: int = 1) -> None:
+    def __init__(self, x: Floats, categorical: Flags, threads: int = 1, judged_on: Floats | None = None) -> None:
+        """With rows to be `judged_on`, a fit stops adding trees when they no longer predict those."""
         self.categorical, self.threads = categorical, threads
         kinds = ["c" if flag else "q" for flag in categorical]
         binned = partial(xgboost.QuantileDMatrix, feature_types=kinds, enable_categorical=True, nthread=threads)
         # Finding the bins costs several times more than filling them, so a part of the rows does that.
         some = np.vstack([x[:: 1 + len(x) // BINNED_ROWS], np.fmin.reduce(x), np.fmax.reduce(x)])
         self.matrix = binned(x, ref=binned(some))
+        self.judge = None if judged_on is None else binned(judged_on, ref=self.matrix)
 
     @classmethod
     def on(cls, data: Transitions, threads: int = 1) -> Booster:
@@ -50,10 +53,12 @@ class Booster:
         return cls(with_action(states, actions), np.append(levels > 0, True), threads)
 
     def fit(self, y: Floats, shape: Shape, weight: Floats | None = None) -> Trees:
-        """Weights should have a mean near 1, since `shape.leaf_rows` is their sum."""
-        mean = float(np.average(y, weights=weight))
+        """`y` and `weight` end in those of any rows to be judged on. `shape.leaf_rows` is a sum of weights."""
+        rows, weight = self.matrix.num_row(), np.ones(len(y)) if weight is None else weight
+        mean = float(np.average(y[:rows], weights=weight[:rows]))
         scale = float(np.std(y)) or 1.0  # XGBoost has absolute thresholds, and works in float32
-        self.matrix.set_info(label=(y - mean) / scale, weight=np.ones(len(y)) if weight is None else weight)
+        y = (y - mean) / scale
+        self.matrix.set_info(label=y[:rows], weight=weight[:rows])
         settings = {
             "max_depth": shape.depth,
             "eta": shape.rate,
@@ -62,8 +67,16 @@ class Booster:
             "max_cat_to_onehot": 2**31 - 1,  # splits into sets of categories memorise noise
             "nthread": self.threads,
         }
-        model = orjson.loads(xgboost.train(settings, self.matrix, shape.trees).save_raw("json"))
-        return _flatten(model["learner"]["gradient_booster"]["model"]["trees"], self.categorical, mean, scale)
+        booster, best, least = xgboost.Booster(settings, [self.matrix, *filter(None, [self.judge])]), 0, np.inf
+        for tree in range(shape.trees):
+            booster.update(self.matrix, tree)
+            loss = weight[rows:] @ (booster.predict(self.judge) - y[rows:]) ** 2 if self.judge else -tree
+            if loss < least:
+                best, least = tree, loss
+            elif tree - best >= PATIENCE:
+                break
+        trees = orjson.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
+        return _flatten(trees[: best + 1], self.categorical, mean, scale)
 
 
 def _flatten(trees: list[dict[str, list]], categorical: Flags, mean: float, scale: float) -> Trees:

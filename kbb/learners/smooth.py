@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.linalg import null_space
 
@@ -11,8 +13,9 @@ from kbb.functions.smooth import Smooth
 
 RAMPS = 8  # for each column, between its quantiles
 CANDIDATES = 4000  # states among which centres are chosen
-MOST_LEVELS = 32  # of one category that get an input each
-RAREST_LEVEL = 0.002
+FEW_LEVELS = 32  # in a category with more, a level has one effect under all actions
+MOST_LEVELS = 300  # of all the large categories together that get an input each
+RAREST_LEVEL = 10  # rows
 MARGIN = 0.25  # of a column's range: how far beyond the data values are extrapolated
 
 
@@ -23,8 +26,12 @@ def choose_inputs(states: Floats, levels: Ints, columns: Ints, limits: Floats) -
         values = states[:, column]
         if levels[column]:
             counts = np.bincount(values.astype(int))
-            common = np.argsort(-counts, kind="stable")[:MOST_LEVELS]
-            codes = list(common[(counts[common] > RAREST_LEVEL * len(values)) & (counts[common] < len(values))])
+            common = np.argsort(-counts, kind="stable")[
+                : max(FEW_LEVELS, MOST_LEVELS // (int(np.sum(levels[columns] > FEW_LEVELS)) or 1))
+            ]
+            codes = list(
+                common[(counts[common] >= min(RAREST_LEVEL, len(values) / 500)) & (counts[common] < len(values))]
+            )
         else:
             known = values[~np.isnan(values)].astype(float)
             codes = [np.nan] if 0 < len(known) < len(values) else []
@@ -49,6 +56,15 @@ def make_smooth(inputs: Inputs, u: Floats, columns: Ints, metric: Floats, centre
             ramps += [(index, foot, 1 / width) for foot, width in zip(knots, np.diff(knots), strict=False)]
     ramped, foot, slope = np.array(ramps, np.float32).reshape(-1, 3).T
     return Smooth(inputs, ramped.astype(int), foot, slope, metric.astype(np.float32), centres.astype(np.float32))
+
+
+def with_products(smooth: Smooth, u: Floats, v: Floats, terms: Ints) -> Smooth:
+    """With the `terms` among the inputs, and every ramp, multiplied by an additive fit to `v` at the inputs `u`."""
+    additive = smooth.of_inputs(u.astype(float))[:, : 1 + u.shape[1] + len(smooth.ramped)]
+    gram = additive.T @ additive
+    level = np.linalg.solve(gram + 1e-4 * len(u) * np.eye(len(gram)), additive.T @ (v - v.mean()) / (v.std() or 1.0))
+    scaled = np.append(1 + terms, np.arange(1 + u.shape[1], len(gram)))
+    return replace(smooth, level=level.astype(np.float32), scaled=scaled)
 
 
 def spread_out(z: Floats, count: int, rng: np.random.Generator) -> Floats:
@@ -81,7 +97,7 @@ def conditioner(smooth: Smooth, u: Floats) -> Floats:
     plain, linear = raw.shape[1] - len(centres), 1 + u.shape[1]
     mix = np.zeros((raw.shape[1], plain + splines.shape[1]))
     mix[:plain, :plain], mix[plain:, plain:] = np.eye(plain), splines
-    products = np.arange(linear + len(smooth.ramped), plain)
+    products = np.arange(linear + len(smooth.ramped) + (0 if smooth.scaled is None else len(smooth.scaled)), plain)
     mix[products, products] = (raw[:, products].std(0) + 1e-6) ** -0.5
     z = u @ smooth.metric.astype(float)
     z -= z.mean(0)

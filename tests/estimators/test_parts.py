@@ -22,11 +22,12 @@ from kbb.tables import read
 
 @pytest.mark.parametrize("seed", range(4))
 def test_flat_trees_predict_as_xgboost_does(seed, monkeypatch):
-    rng, trained, train = np.random.default_rng(seed), [], xgboost.train
+    rng = np.random.default_rng(seed)
     x = np.column_stack([rng.normal(size=2000), rng.integers(0, 9, 2000), rng.integers(0, 4, 2000)]).astype("f4")
     y = np.sin(3 * x[:, 0]) * (x[:, 1] % 3) + x[:, 2] + rng.normal(size=2000)
     x[rng.random(x.shape) < 0.1] = np.nan
-    monkeypatch.setattr(xgboost, "train", lambda *arguments: trained.append(train(*arguments)) or trained[-1])
+    trained, save = [], xgboost.Booster.save_raw
+    monkeypatch.setattr(xgboost.Booster, "save_raw", lambda self, form: trained.append(self) or save(self, form))
     booster = Booster(x, np.array([False, True, False]))
     both = Trees.join([booster.fit(y, Shape(trees=7, depth=depth, leaf_rows=1)) for depth in (6, 1 + seed)])
     expected = np.column_stack([each.inplace_predict(x) for each in trained]) * y.std() + y.mean()
@@ -49,7 +50,7 @@ def fit():
     columns = {"state": problem.columns, "categorical": problem.categorical, "time": "step"}
     data = transitions(simulate(problem, 1500, seed=0), gamma=0.9, columns=columns, policy={"kind": "uniform"})
     trees = Booster.on(data).fit(data.reward, Shape(trees=3, depth=3))
-    return grown(smooth_fit(data, features=10), trees, trees.q(data.states, data.n_actions), held=1)
+    return grown(smooth_fit(data, features=10), [trees], trees.q(data.states, data.n_actions)[:, :, 0])
 
 
 def test_the_equations_are_those_of_a_plain_loop(fit):
@@ -58,9 +59,7 @@ def test_the_equations_are_those_of_a_plain_loop(fit):
     a, b, trace = np.zeros_like(fit.moments.a), np.zeros_like(fit.moments.b), 0
     for i in range(len(data)):
         here = phi[data.here[i], data.taken[i]]
-        trace = sample.weight[i] * here * fit.design.basis.counted[:, sample.fold[i]] + (
-            sample.trace_coefficient[i - 1] * trace if i else 0
-        )
+        trace = sample.weight[i] * here + (sample.trace_coefficient[i - 1] * trace if i else 0)
         a[sample.fold[i]] += np.outer(trace, here - data.discount[i] * data.target[data.after[i]] @ phi[data.after[i]])
         b[sample.fold[i]] += trace * data.reward[i]
     for moments in (fit.moments, moments_of(sample, Streamed(fit.design.basis, data.states))):
