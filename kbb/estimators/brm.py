@@ -20,12 +20,12 @@ import numpy as np
 from kbb.arrays import Flags, Floats
 from kbb.estimators.basis import Versions
 from kbb.estimators.design import Design, Stored
-from kbb.estimators.krylov import SIGNIFICANT, OnFit, boost, grown, learn, level_learners, out_of_fold
+from kbb.estimators.krylov import SIGNIFICANT, OnFit, boost, grown, learn, level_learners, out_of_fold, tree_learner
 from kbb.estimators.lstd import Factorisation, Fit
 from kbb.estimators.moments import Moments, extend_moments, moments_of
 from kbb.estimators.sample import Sample
 from kbb.learners.boosting import Booster
-from kbb.learners.folds import SHAPE, Learner, TreeLearner
+from kbb.learners.folds import SHAPE, Learner
 from kbb.report import StopReason
 
 # Multiples of LSTD's ridges. An auxiliary function that is free to fit the noise brings the bias back.
@@ -66,7 +66,7 @@ def bellman_residual_minimisation(fit: Fit, on_fit: OnFit, rounds: int, boosted:
     on_fit(saddle)
     if not boosted:
         return saddle, "solved"
-    trees = TreeLearner(sample.data, sample.fold)
+    trees = tree_learner(fit)
 
     def step(learner: Learner, fit: Minimax) -> Minimax:
         versions, data = learn(learner, sample, fit.td_errors), sample.data

@@ -34,6 +34,7 @@ MATERIAL = 0.01  # a step that takes a smaller share off the squared residuals i
 NEGLIGIBLE = 1e-5  # residuals, as a share of the values: what float32 features leave
 DEBUG = 0
 SNAP = 2 / 3
+TREE_COLUMNS = 40
 FEWEST_ROWS = 20  # in each fold
 
 AnyFit = TypeVar("AnyFit", bound=Fit)
@@ -44,7 +45,7 @@ Step = Callable[[AnyFit], AnyFit]  # returns the fit itself if it finds nothing
 
 def krylov_bellman_boosting(fit: Fit, on_fit: OnFit, rounds: int) -> tuple[Fit, StopReason]:
     sample, tuning = fit.sample, fit.sample.tuning
-    data, trees = sample.data, TreeLearner(sample.data, sample.fold)
+    data, trees = sample.data, tree_learner(fit)
     once: list[Step] = []
     if tuning.reward_trees and np.ptp(data.reward):
         once.append(
@@ -95,6 +96,14 @@ def boost(
         if not (steps := paid):
             return fit, "noise_floor"
     return fit, "iteration_limit"
+
+
+def tree_learner(fit: Fit) -> TreeLearner:
+    """On all columns or, where there are many, on those that the smooth start ranked highest."""
+    columns = fit.design.basis.smooth.inputs.columns
+    ranked = columns[np.sort(np.unique(columns, return_index=True)[1])]
+    every = np.arange(len(fit.sample.data.levels))
+    return TreeLearner(fit.sample.data, fit.sample.fold, every if len(every) <= TREE_COLUMNS else ranked[:TREE_COLUMNS])
 
 
 def level_learners(sample: Sample) -> Iterator[Learner]:

@@ -33,6 +33,7 @@ class Smooth:
     centres: Floats  # (c, e)
     level: Floats | None = None  # (1 + inputs + r,) the weights of an additive estimate of V
     scaled: Ints | None = None  # (s,) those of its terms that also appear multiplied by it
+    means: Floats | None = None  # (s,) taken off them first
 
     def __call__(self, states: Floats, dtype: type = np.float64) -> Floats:
         """(k, features)."""
@@ -43,7 +44,11 @@ class Smooth:
         ramps = np.minimum(np.maximum((u[:, self.ramped] - self.foot) * self.slope, 0), 1)
         products = z[:, self._pairs[0]] * z[:, self._pairs[1]]
         additive = np.concatenate([np.ones((len(u), 1), u.dtype), u, ramps], axis=1)
-        scaled = additive[:, :0] if self.level is None else additive[:, self.scaled] * (additive @ self.level)[:, None]
+        scaled = (
+            additive[:, :0]
+            if self.level is None
+            else (additive[:, self.scaled] - self.means) * (additive @ self.level)[:, None]
+        )
         return np.concatenate([additive, scaled, products, self.kernel(z)], axis=1)
 
     def kernel(self, z: Floats) -> Floats:

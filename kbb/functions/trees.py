@@ -56,8 +56,8 @@ class Trees:
                 alive[:, 0] &= table[edges.searchsorted(states[:, column], "right")]
             else:
                 by_action = table[edges.searchsorted(np.arange(n_actions, dtype=np.float32), "right")]
-        alive = alive & by_action if n_actions > 1 else alive
-        return np.bitwise_count(alive ^ (alive - np.uint64(1))) + (np.arange(len(self.leaves)) * LEAVES - 1)
+        ends = alive & by_action if n_actions > 1 else alive
+        return np.bitwise_count(ends ^ (ends - np.uint64(1))) + (np.arange(len(self.leaves)) * LEAVES - 1)
 
     @classmethod
     def join(cls, parts: list[Trees]) -> Trees:

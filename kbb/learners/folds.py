@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Protocol
 
@@ -27,16 +27,18 @@ class Learner(Protocol):
 class TreeLearner:
     """As many trees as predict the fold that is held out."""
 
-    def __init__(self, data: Transitions, fold: Ints) -> None:
-        x, categorical = data.states[data.here], data.levels > 0
+    def __init__(self, data: Transitions, fold: Ints, columns: Ints) -> None:
+        x, self._categorical, self._fold = data.states[data.here[:, None], columns], data.levels > 0, fold
         if data.n_actions > 1:
-            x, categorical = with_action(x, data.taken), np.append(categorical, True)
-        self._fold = fold
-        self._booster = cache(lambda held: Booster(x[fold != held], categorical, judged_on=x[fold == held]))
+            x, columns = with_action(x, data.taken), np.append(columns, len(data.levels))
+            self._categorical = np.append(self._categorical, True)
+        self._columns, kinds = columns, self._categorical[columns]
+        self._booster = cache(lambda held: Booster(x[fold != held], kinds, judged_on=x[fold == held]))
 
     def __call__(self, y: Floats, weight: Floats, held: int) -> Trees:
         order = np.argsort(self._fold == held, kind="stable")
-        return self._booster(held).fit(y[order], SHAPE, weight[order])
+        trees = self._booster(held).fit(y[order], SHAPE, weight[order])
+        return replace(trees, categorical=self._categorical, column=self._columns[trees.column].astype(np.int32))
 
 
 @dataclass(frozen=True)

@@ -64,7 +64,9 @@ def with_products(smooth: Smooth, u: Floats, v: Floats, terms: Ints) -> Smooth:
     gram = additive.T @ additive
     level = np.linalg.solve(gram + 1e-4 * len(u) * np.eye(len(gram)), additive.T @ (v - v.mean()) / (v.std() or 1.0))
     scaled = np.append(1 + terms, np.arange(1 + u.shape[1], len(gram)))
-    return replace(smooth, level=level.astype(np.float32), scaled=scaled)
+    return replace(
+        smooth, level=level.astype(np.float32), scaled=scaled, means=additive.mean(0)[scaled].astype(np.float32)
+    )
 
 
 def spread_out(z: Floats, count: int, rng: np.random.Generator) -> Floats:

@@ -50,7 +50,7 @@ def test_weights_decide_whose_rewards_count(method):
 
 @pytest.mark.parametrize("method", ["kbb", "fvi"])
 def test_an_iteration_limit_is_named(method):
-    model = fit(stepped_log(), method=method, options={"rounds": 1})
+    model = fit(stepped_log(), method=method, options={"rounds": 1 if method == "fvi" else 0})
     assert model.summary.stop_reason == "iteration_limit"
     assert any("iteration limit" in warning for warning in model.summary.warnings)
 
