@@ -4,10 +4,23 @@ from __future__ import annotations
 
 import json
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+    with_config,
+)
+from typing_extensions import TypedDict
 
 from kbb.errors import InputError
 from kbb.options import OPTIONS, Method, Options
@@ -15,6 +28,9 @@ from kbb.validation import FailsFast
 
 # Probabilities that were rounded for export may miss 1 by this much. They are rescaled.
 PROBABILITY_SLACK = 0.011
+
+MOST_DEPTH, MOST_RULES, MOST_ALTERNATIVES, MOST_OUTCOMES, MOST_SEGMENTS = 6, 1000, 20, 10, 5
+OWN, LOGGED = "policy", "logged"  # the names, in comparisons, of the job's policy and of the log's
 
 Label = str | int | float | bool
 Layout = Literal["log", "pairs", "events", "spells", "wide", "paths"]
@@ -179,10 +195,101 @@ class OptimalPolicy(Strict):
     """The best policy that the data or spec supports."""
 
     kind: Literal["optimal"] = "optimal"
+    depth: int | None = Field(
+        None, ge=1, le=MOST_DEPTH, description="Keep to trees of this depth. The model's `rules` gives the best one."
+    )
+    budget: Distribution | None = Field(
+        None, description="By action, the largest share of the policy's discounted steps that may take it."
+    )
+
+
+@with_config(Strict.model_config)
+class Range(TypedDict, total=False):
+    """A test of a number. An empty cell fails it."""
+
+    at_least: float
+    below: float
+
+
+def _can_hold(test: Range) -> Range:
+    if not test:
+        raise ValueError("give `below`, `at_least` or both")
+    if test.get("at_least", -math.inf) >= test.get("below", math.inf):
+        raise ValueError(f"no number is {_in_words(test)}")
+    return test
+
+
+def _in_words(test: Range | list[Label | None]) -> str:
+    if isinstance(test, list):
+        return " or ".join("empty" if value is None else str(value) for value in test)
+    return " and ".join(f"{side.replace('_', ' ')} {end:.12g}" for side, end in test.items())
+
+
+Among = Annotated[list[Label | None], BeforeValidator(_as_list), Field(min_length=1)]
+
+
+class Rule(Strict):
+    """An action, and where to take it."""
+
+    when: dict[str, Annotated[Range, AfterValidator(_can_hold)] | Among] = Field(
+        description="By column, a range for a number, or a category's values, among which null is an empty cell."
+    )
+    action: Label
+
+    @property
+    def where(self) -> str:
+        """The conditions in words."""
+        return " and ".join(f"{name} is {_in_words(test)}" for name, test in self.when.items()) or "always"
+
+
+class RulesPolicy(Strict):
+    """The first rule whose conditions all hold, and whose action is allowed, decides."""
+
+    kind: Literal["rules"] = "rules"
+    rules: list[Rule] = Field(max_length=MOST_RULES)
+    otherwise: Label = Field(description="The action where no rule holds.")
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(name for rule in self.rules for name in rule.when))
+
+    def __str__(self) -> str:
+        lines = [f"{'else if' if at else 'if'} {rule.where}: {rule.action}" for at, rule in enumerate(self.rules)]
+        return "\n".join([*lines, f"{'otherwise' if lines else 'always'}: {self.otherwise}"])
+
+
+class FunctionPolicy(Strict):
+    """A Python function of the states. Only the library can be given one."""
+
+    kind: Literal["function"] = "function"
+    name: str = Field(description="The function's name.")
+    _call: Callable[[Any], Any] | None = PrivateAttr(None)
+
+    @classmethod
+    def of(cls, name: str, call: Callable[[Any], Any]) -> FunctionPolicy:
+        """`call` takes an Arrow table of states."""
+        policy = cls(name=name)
+        policy._call = call
+        return policy
+
+    @property
+    def call(self) -> Callable[[Any], Any]:
+        if self._call is None:
+            remedy = "Pass the function itself to `kbb.evaluate`, or use a `rules` or `columns` policy."
+            raise InputError("bad_policy", f"A request cannot hold the function {self.name!r}. {remedy}")
+        return self._call
 
 
 Policy = Annotated[
-    LoggedPolicy | UniformPolicy | ConstantPolicy | ColumnsPolicy | TablePolicy | ModelPolicy | OptimalPolicy,
+    LoggedPolicy
+    | UniformPolicy
+    | ConstantPolicy
+    | ColumnsPolicy
+    | TablePolicy
+    | RulesPolicy
+    | FunctionPolicy
+    | ModelPolicy
+    | OptimalPolicy,
     Field(discriminator="kind"),
 ]
 
@@ -220,6 +327,29 @@ class Question(Strict):
     policy: Policy | None = Field(None, description="The policy to evaluate. For a dataset the default is `logged`.")
     options: Options = Field(default_factory=dict, validate_default=True, description="The method's options.")
     seed: int = Field(0, ge=0, lt=2**63, description="The same seed gives the same answer.")
+    goal: Literal["maximise", "minimise"] = Field("maximise", description="`minimise` for a reward that is a cost.")
+    alternatives: dict[str, Policy] = Field(
+        default_factory=dict, max_length=MOST_ALTERNATIVES, description="More policies to compare, by name."
+    )
+    outcomes: Names = Field(
+        default_factory=list, max_length=MOST_OUTCOMES, description="More columns to total as the reward is."
+    )
+    segments: Names = Field(
+        default_factory=list,
+        max_length=MOST_SEGMENTS,
+        description="Columns by whose value in an episode's first row the answers are also split, each by itself.",
+    )
+
+    @property
+    def compares(self) -> bool:
+        return bool(self.alternatives or self.outcomes or self.segments)
+
+    @field_validator("alternatives")
+    @classmethod
+    def _names_are_free(cls, alternatives: dict[str, Policy]) -> dict[str, Policy]:
+        if taken := sorted(alternatives.keys() & {OWN, LOGGED, ""}):
+            raise ValueError(f"{OWN!r} and {LOGGED!r} are always compared; give {taken[0]!r} another name")
+        return alternatives
 
     @field_validator("options", mode="before")
     @classmethod

@@ -7,6 +7,8 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
+from kbb.question import Rule, RulesPolicy
+
 StopReason = Literal["converged", "noise_floor", "solved", "policy_stable", "iteration_limit"]
 
 # The codes of warnings that report a correction, and so ask nothing of the user.
@@ -124,6 +126,51 @@ class CrossCheck(Interval):
     agrees: bool = Field(description="Whether its distance from `policy_value` is within their joint uncertainty.")
 
 
+class Comparison(BaseModel):
+    """Two policies on one outcome, in one segment."""
+
+    policy: str = Field(description="`policy` for the job's own, or an alternative's name.")
+    baseline: str = Field(description="An alternative's name, or `logged`.")
+    outcome: str = Field(description="The column that is totalled.")
+    segment: dict[str, str | None] = Field(description="Empty for everyone, or a column and its value.")
+    value: Interval = Field(description="The policy's.")
+    baseline_value: Interval
+    difference: Interval = Field(description="`value` less `baseline_value`, with a paired interval.")
+    episodes_to_settle: int | None = Field(description="As the model's own, for this difference.")
+
+
+class Ranking(BaseModel):
+    """Which policy does best on the reward, by the goal."""
+
+    segment: dict[str, str | None]
+    best: str
+    tied: list[str] = Field(description="Those that cannot be told from it, allowing for the number of comparisons.")
+
+
+class BudgetUse(BaseModel):
+    """What the policy makes of one action's budget."""
+
+    action: str
+    budget: float
+    used: float = Field(description="The action's share of the policy's discounted steps.")
+    value_of_a_point: float = Field(
+        description="How far `policy_value` would move with 0.01 more of budget. 0 where the budget does not bind."
+    )
+
+
+class ColumnStrength(BaseModel):
+    """A logged column, measured as `robustness` measures a hidden cause."""
+
+    column: str
+    strength: float
+
+
+class Experiment(Rule):
+    """An action that the policy takes, and states in which the log hardly tries it."""
+
+    share: float = Field(description="Of the policy's discounted steps.")
+
+
 class Findings(Warned):
     """A policy's value, and how far to trust it."""
 
@@ -155,6 +202,37 @@ class Findings(Warned):
     )
     overlap: Overlap | None = Field(default=None, description="For a policy other than the logged one.")
     cross_checks: list[CrossCheck] = Field(default_factory=list, description="Where the log has propensities.")
+    action_shares: dict[str, float] = Field(
+        default_factory=dict, description="Each action's share of the policy's discounted steps."
+    )
+    choice_importance: dict[str, float] = Field(
+        default_factory=dict,
+        description="Each state column's share of what drives the policy's choice of action, largest first. The "
+        "shares sum to 1, or are all 0 where no column does.",
+    )
+    rules: RulesPolicy | None = Field(default=None, description="With `depth`: the tree, as a policy to submit again.")
+    budgets: list[BudgetUse] = Field(default_factory=list, description="With `budget`.")
+    comparisons: list[Comparison] = Field(
+        default_factory=list,
+        description="With `alternatives`, `outcomes` or `segments`: each pair of policies, outcome and segment.",
+    )
+    rankings: list[Ranking] = Field(default_factory=list, description="With comparisons: everyone, then each segment.")
+    robustness: float | None = Field(
+        default=None,
+        description="With a lift: the share of the unexplained variation in both actions and outcomes that an "
+        "unlogged cause would have to explain to erase it.",
+    )
+    strongest_column: ColumnStrength | None = Field(
+        default=None, description="The state column that does most to both actions and outcomes, for scale."
+    )
+    episodes_to_settle: int | None = Field(
+        default=None,
+        description="Where the lift's interval holds 0: about how many more episodes (or independent rows) would "
+        "settle its sign, if it is as estimated.",
+    )
+    experiments: list[Experiment] = Field(
+        default_factory=list, description="Where overlap is thin: which actions to try, and in which states."
+    )
     error_bound: float | None = Field(
         default=None, description="For an exact solution: the most by which any value is off."
     )
