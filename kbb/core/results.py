@@ -83,6 +83,8 @@ class Evaluation:
     settings: dict[str, float]  # what was chosen from the data, such as the ridge
     by_step: list[float]  # with a horizon, each step's expected discounted reward
     stages: list[ValueFunction]  # with a horizon, the values at each of the objective's stages
+    # The same rows with another `target`, `reward` or `start_weight`, solved with what this fit has learned.
+    again: Callable[[Transitions], Evaluation] | None = field(default=None, kw_only=True, repr=False)
 
     def with_errors(self, data: Transitions, group: Ints | None = None, groups: int = 0) -> Estimate:
         """The policy's value, with the errors of the transitions and of the start states summed by group.

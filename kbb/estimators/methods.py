@@ -18,7 +18,9 @@ from kbb.estimators.fvi import FittedValueIteration
 from kbb.estimators.horizon import within_horizon
 from kbb.estimators.inference import BIAS_SHARE, conclude, record
 from kbb.estimators.krylov import Grow, krylov_bellman_boosting
+from kbb.estimators.lstd import Fit
 from kbb.estimators.policy_iteration import PolicyIteration
+from kbb.estimators.reuse import SharedBasis
 from kbb.estimators.setup import Setup
 from kbb.estimators.start import SmoothStart
 from kbb.estimators.tabular.estimator import TabularEstimator
@@ -26,6 +28,7 @@ from kbb.estimators.tabular.states import is_finite
 from kbb.functions.encoding import Encoding
 from kbb.options import LstdOptions
 from kbb.question import Question
+from kbb.report import StopReason
 from kbb.threads import serial_blas
 
 
@@ -40,20 +43,24 @@ class Lstd:
     def evaluate(self, data: Transitions, log: Log) -> Evaluation:
         with serial_blas():
             setup, on_fit = Setup(data, self.rng), partial(record, log)
-            start = SmoothStart(setup, self.options, self.rng).fit(setup.sample, on_fit)
-            fit, stop_reason = self.grow(contained(start), on_fit)
-            fit = setup.on_all_rows(fit, setup.data, log)
-            result = conclude(fit, stop_reason, setup.logged, fit.held_out_errors)
-            if data.objective.horizon:
-                result = within_horizon(fit, result, data.objective, data.discount)
-            allowance = np.hypot(result.bias_allowance, BIAS_SHARE * setup.edge.bias(data, result.occupancy))
-            return check_bounds(data, replace(result, bias_allowance=float(allowance)))
+            start = SmoothStart(setup, self.options, self.rng)
+            fit, stop_reason = self.grow(contained(start.fit(setup.sample, on_fit)), on_fit)
+            fit, finish = setup.on_all_rows(fit, setup.data, log), partial(_finish, setup, stop_reason)
+            return replace(finish(fit, data), again=SharedBasis(data, fit, start.retuned, finish))
 
     def optimise(self, data: Transitions, log: Log) -> Search:
         with serial_blas():
             setup = Setup(data, self.rng)
             start = SmoothStart(setup, self.options, self.rng)
             return PolicyIteration(setup, start, self.grow, self.options.cautious, log).result(self.rng)
+
+
+def _finish(setup: Setup, stop_reason: StopReason, fit: Fit, data: Transitions) -> Evaluation:
+    result = conclude(fit, stop_reason, setup.logged, fit.held_out_errors)
+    if data.objective.horizon:
+        result = within_horizon(fit, result, data.objective, data.discount)
+    allowance = np.hypot(result.bias_allowance, BIAS_SHARE * setup.edge.bias(data, result.occupancy))
+    return check_bounds(data, replace(result, bias_allowance=float(allowance)))
 
 
 # For states that are not finite. Each takes the method's options and a random generator.

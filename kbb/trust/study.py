@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,6 +30,14 @@ from kbb.trust.overlap import overlap, overlap_warnings
 FEW_TRANSITIONS = 30
 
 
+class Answer(NamedTuple):
+    """A question about the rows, its fit, and the estimate that is reported."""
+
+    asked: Transitions
+    evaluation: Evaluation
+    estimate: Estimate
+
+
 @dataclass(frozen=True)
 class Study:
     evaluation: Evaluation
@@ -36,6 +45,8 @@ class Study:
     asked: Transitions  # with the policy that was evaluated
     chooser: Chooser | None  # that policy, where it was searched for
     stages: Stages | None
+    estimate: Estimate  # behind `policy_value`
+    baseline: Answer | None  # behind `logged_value`
 
 
 def study(
@@ -45,17 +56,23 @@ def study(
     rng: np.random.Generator,
     log: Log,
     logged: Transitions | None = None,
+    estimator: Estimator | None = None,
 ) -> Study:
-    """`logged` is the same rows' question about the logged policy, where that is not simply `data.as_logged()`."""
+    """`logged` is the same rows' question about the logged policy, where that is not simply `data.as_logged()`.
+
+    `estimator` replaces the method's own for the policy that was asked about, as a search within limits does.
+    """
     objective = Objective(question.options.horizon)
     data, logged = replace(data, objective=objective), logged and replace(logged, objective=objective)
     events = question.columns.layout == "events"
-    estimator, search = estimator_for(data, question, encoding, rng), None
+    estimator, search, baseline = estimator or estimator_for(data, question, encoding, rng), None, None
     if optimal := data.action is not None and data.target is None:
         search = estimator.optimise(data, log)
         result, asked = search.evaluation, data.following(search.target)
     else:
         result, asked = estimator.evaluate(data, log), data
+    if not question.compares:  # a large log's basis would stay in memory through the next fit
+        result = replace(result, again=None)
     shares = importance(asked, result, encoding.names, rng)
     estimate, untested = cross_fitted(data, search) if search else (result.with_errors(data), [])
     findings = Findings(
@@ -75,22 +92,23 @@ def study(
     else:
         findings.overlap = overlap(result)
         logged = data.as_logged() if logged is None else logged
-        _compare(logged, estimate, estimator_for(logged, question, encoding, rng, served=False), findings)
+        baseline = _compare(logged, estimate, estimator_for(logged, question, encoding, rng, served=False), findings)
     findings.warn(*([] if events else _edge_warnings(data, encoding.names)), *_warnings(findings, len(data), optimal))
     stages = Stages.of(objective, result.stages, search.stages if search else []) if result.stages else None
-    return Study(result, findings, asked, search.chooser if search else None, stages)
+    return Study(result, findings, asked, search.chooser if search else None, stages, estimate, baseline)
 
 
-def _compare(logged: Transitions, estimate: Estimate, estimator: Estimator, findings: Findings) -> None:
+def _compare(logged: Transitions, estimate: Estimate, estimator: Estimator, findings: Findings) -> Answer | None:
     """Add the logged policy's value, the lift over it, and the calibration, which only its returns can show."""
     try:
         result = estimator.evaluate(logged, Log())
     except InputError as error:
         findings.warn(Caveat("no_lift", f"There is no lift, because the logged policy has no value. {error.detail}"))
-        return
+        return None
     baseline = result.with_errors(logged)
     findings.logged_value, findings.lift = baseline.interval(), (estimate - baseline).interval()
     findings.calibration = calibrate(logged, result)
+    return Answer(logged, result, baseline)
 
 
 def _edge_warnings(data: Transitions, columns: list[str]) -> Iterator[Caveat]:

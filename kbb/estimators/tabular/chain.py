@@ -7,6 +7,7 @@ it (see `edge`).
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -66,6 +67,13 @@ class EmpiricalMdp:
             # A few rows in which nothing ends do not show that episodes at the edge last for ever.
             self.edge = self.edge.without(recurrent(self._moves(self.behaviour)))
             self.stand_ins = self._stand_ins()
+
+    def asking(self, question: Transitions) -> EmpiricalMdp:
+        """A copy for another policy or other start weights, with no loops forgotten."""
+        mdp = copy(self)
+        mdp.data, mdp.logged = question, self.mass > 0
+        mdp.starts = np.bincount(self.states.code[question.start], question.start_weight, self.shape[0]).astype(float)
+        return mdp
 
     @cached_property
     def unknown(self) -> Flags:

@@ -43,7 +43,19 @@ class TabularEstimator:
 
     def evaluate(self, data: Transitions, log: Log) -> Evaluation:
         mdp = EmpiricalMdp(data, number_states(data))
-        policy = np.ones(mdp.shape) if data.target is None else mdp.by_state(data.target)
+        result = self._of_target(mdp, log)
+        if data.action is None and not data.objective.horizon:
+            result = replace(result, held_out=_held_out(mdp))
+        return replace(result, again=partial(replace(self, served=False)._again, [mdp]))
+
+    def _again(self, known: list[EmpiricalMdp], question: Transitions) -> Evaluation:
+        """The rows are counted once for each outcome. `known` holds the last outcome's MDP."""
+        if question.reward is not known[0].data.reward:
+            known[0] = EmpiricalMdp(question, known[0].states)
+        return self._of_target(known[0].asking(question), Log())
+
+    def _of_target(self, mdp: EmpiricalMdp, log: Log) -> Evaluation:
+        policy = np.ones(mdp.shape) if mdp.data.target is None else mdp.by_state(mdp.data.target)
         return self._evaluation(mdp, self._follow(mdp, [policy]), log)
 
     def optimise(self, data: Transitions, log: Log) -> Search:
@@ -114,9 +126,7 @@ class TabularEstimator:
             q=first.q[mdp.states.code],
             td_errors=_centred(mdp, mdp.outcomes(first.following)),
             occupancy=outlook.taken.ravel()[mdp.pair] * mdp.share,
-            held_out=_held_out(mdp)
-            if mdp.data.action is None and not horizon
-            else np.full(len(mdp.data.states), np.nan),
+            held_out=np.full(len(mdp.data.states), np.nan),
             # A row pulls its pair's mean towards itself, which hides that share of its variance.
             influence=mdp.share * _centred(mdp, outlook.weighted()) / np.sqrt((1 - mdp.share).clip(min=1e-9)),
             bias_allowance=float(np.sqrt(unseen + gaps.variance())),
