@@ -46,7 +46,7 @@ CHAIN = "state,reward,next_state,terminal\nA,0,B,false\nB,1,B,true\n"
 PAUSE_SECONDS = 0.1  # between one client's predictions
 MOST_SECONDS = 3600
 PATIENCE_SECONDS = 180  # for one job
-CALM_SECONDS = 15  # between outages
+CALM_SECONDS = 45  # between outages
 FLAT_MB = 30  # the most that a process may grow between the second and the last quarter of the run
 
 

@@ -14,6 +14,8 @@ from fastapi.routing import APIRoute
 from pydantic import BaseModel, GetCoreSchemaHandler, ValidationError
 from pydantic_core import core_schema
 from starlette.datastructures import MutableHeaders
+from starlette.requests import ClientDisconnect
+from starlette.types import Message
 
 from kbb.errors import InputError
 from kbb.tables import check_nesting
@@ -45,18 +47,21 @@ async def read_small_body(request: Request, limit: int) -> bytes:
 async def _stream(request: Request, limit: int, refusal: Callable[[], Problem]) -> AsyncIterator[bytes]:
     if int(request.headers.get("content-length", 0)) > limit:
         raise refusal()
-    size, chunks = 0, request.stream()
-    while (chunk := await _next_chunk(chunks, request.app.state.settings.max_stall_seconds)) is not None:
-        size += len(chunk)
-        if size > limit:
+    size, more = 0, True
+    while more:
+        message = await _receive(request, request.app.state.settings.max_stall_seconds)
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        chunk, more = message.get("body", b""), message.get("more_body", False)
+        if (size := size + len(chunk)) > limit:
             raise refusal()
         yield chunk
 
 
-async def _next_chunk(chunks: AsyncIterator[bytes], seconds: float) -> bytes | None:
+async def _receive(request: Request, seconds: float) -> Message:
     try:
         async with asyncio.timeout(seconds):
-            return await anext(chunks, None)
+            return await request.receive()
     except TimeoutError:
         detail = f"No more of the body came for {seconds:g} s. Send it again, or raise KBB_MAX_STALL_SECONDS."
         raise Problem(408, "stalled", detail, {"Connection": "close"}) from None
