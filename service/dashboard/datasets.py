@@ -53,7 +53,7 @@ def _store_example(destination: Path) -> tables.TableInfo:
 def dataset_page(id: str, session: SessionDep, like: str | None = None) -> Response:
     """The form starts from the roles that the names suggest, or from the question of the job `like`."""
     dataset = show(DatasetRow.get(session, id))
-    earlier = store.request_of(JobRow.get(session, like)) if like else None
+    earlier = store.show_in_brief(session, JobRow.get(session, like)).request if like else None
     question = earlier if isinstance(earlier, JobRequest) else _suggested(dataset)
     left_out = beyond_the_form(question, dataset.roles)
     return render("dataset.html", dataset=dataset, question=question, left_out=left_out, as_list=as_list)

@@ -47,14 +47,13 @@ def job_page(id: str, request: Request, session: SessionDep) -> Response:
 @router.post("/{id}/compare")
 async def other_methods_page(id: str, context: ContextDep) -> Response:
     """Ask the job's question of the other methods, each with its default options."""
-    asked = (await run_in_threadpool(store.get_job, context, id)).request
+    asked = (await run_in_threadpool(store.get_job_in_brief, context, id)).request
     if not isinstance(asked, JobRequest):
         raise InputError("invalid_request", "Only an evaluation can be compared with other methods.")
     ids = [id]
     for method in COMPARED_METHODS:
         if method != asked.method:
-            again = JobRequest.model_validate(asked.model_dump(exclude={"options"}) | {"method": method})
-            ids.append((await submission.submit(context, again)).id)
+            ids.append((await submission.submit_again(context, id, method)).id)
     return go_to(f"/jobs/compare?{urlencode({'job': ids}, doseq=True)}")
 
 

@@ -56,6 +56,11 @@ def get_job(context: Context, id: str) -> Job:
         return show(JobRow.get(session, id))
 
 
+def get_job_in_brief(context: Context, id: str) -> Job:
+    with context.database.session() as session:
+        return show_in_brief(session, JobRow.get(session, id))
+
+
 def get_request(context: Context, id: str) -> JobRequest | ScoreRequest | None:
     """None if the job was deleted."""
     with context.database.session() as session:

@@ -9,6 +9,7 @@ import hashlib
 from dataclasses import dataclass
 
 import orjson
+from pydantic import ValidationError
 from sqlalchemy import func, select
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
@@ -20,7 +21,7 @@ from service.jobs.schemas import JobCheck, JobRequest, ScoreOptions, ScoreReques
 from service.jobs.tables import UNFINISHED, JobRow
 from service.jobs.tasks import Inputs
 from service.models.tables import ModelRow
-from service.problems import Problem
+from service.problems import Problem, invalid
 from service.processes.offload import offload
 from service.settings import Settings
 
@@ -50,6 +51,11 @@ async def submit(context: Context, request: JobRequest | Unparsed[JobRequest], k
     return await offload(context.settings, _submit_fit, context.settings, request, key)
 
 
+async def submit_again(context: Context, job: str, method: str) -> Submitted:
+    """Ask an earlier fit's question of another method, with that method's default options."""
+    return await offload(context.settings, _submit_again, context.settings, job, method)
+
+
 async def submit_scoring(context: Context, model: str, body: Unparsed[ScoreOptions], key: str | None) -> Submitted:
     return await offload(context.settings, _submit_scoring, context.settings, model, body, key)
 
@@ -64,6 +70,15 @@ def _check_as_json(settings: Settings, body: Unparsed[JobRequest]) -> bytes:
 
 def _submit_fit(settings: Settings, request: JobRequest | Unparsed[JobRequest], key: str | None) -> Submitted:
     return _submit(shared_context(settings), request.parse(settings) if isinstance(request, Unparsed) else request, key)
+
+
+def _submit_again(settings: Settings, job: str, method: str) -> Submitted:
+    asked = store.get_job(context := shared_context(settings), job).request.model_dump(exclude={"options"})
+    try:
+        request = JobRequest.model_validate(asked | {"method": method})
+    except ValidationError as error:
+        raise invalid(error) from None
+    return _submit(context, request, None)
 
 
 def _submit_scoring(settings: Settings, model: str, body: Unparsed[ScoreOptions], key: str | None) -> Submitted:
