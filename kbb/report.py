@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from itertools import zip_longest
 from typing import Literal, NamedTuple
 
@@ -52,6 +53,17 @@ class Iteration(BaseModel):
     true_error: float | None = Field(
         default=None, description="For a spec: the norm of the error over that of the truth."
     )
+
+
+class Headway(BaseModel):
+    """How far a pass over a large table has come."""
+
+    stage: Literal["reading", "grouping", "checking", "fitting"]
+    done: int = Field(description="Rows while reading and grouping them, and shards after that.")
+    total: int | None = Field(description="Null while reading, when it is not yet known.")
+
+
+OnHeadway = Callable[[Headway], None]
 
 
 class Interval(BaseModel):

@@ -1,5 +1,6 @@
 """Users' files as tables: reading every format into one form, interpreting cells, and writing results."""
 
+from kbb.tables.agreement import appended
 from kbb.tables.cells import label, number
 from kbb.tables.derived import Derived
 from kbb.tables.info import ColumnInfo, Kind, Parsing, TableInfo, name_key
@@ -20,6 +21,7 @@ __all__ = [
     "ReadOptions",
     "Table",
     "TableInfo",
+    "appended",
     "check_nesting",
     "flatten",
     "ingest",

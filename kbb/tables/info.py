@@ -17,6 +17,8 @@ Hints = dict[str, str | list[str]]
 # A stored column, hidden from users, that holds each row's line in the original file. Names are
 # stripped of spaces on reading, so it cannot meet one of theirs.
 LINE = " line"
+# Likewise, for rows that were taken out of their order: each one's index in the whole table.
+ROW = " row"
 
 
 def name_key(name: str) -> str:
@@ -39,6 +41,13 @@ class ColumnInfo(BaseModel):
     warning: str | None = Field(default=None, description="What looks like a slip among its labels.")
 
 
+class Part(BaseModel):
+    """One of the files that a table came in."""
+
+    name: str = Field(description="The file's name, with its folders.")
+    rows: int = Field(description="The number of its data rows.")
+
+
 class Parsing(BaseModel):
     """How a file was read."""
 
@@ -49,6 +58,7 @@ class Parsing(BaseModel):
     decimal: DecimalMark | None = Field(default=None, description="The decimal mark, if its columns agree on one.")
     header_row: int | None = Field(default=None, description="The line that holds the column names.")
     sheet: str | None = Field(default=None, description="The sheet that was read.")
+    parts: list[Part] = Field(default_factory=list, description="Its files in order, if it came in parts.")
     notes: list[str] = Field(default_factory=list, description="What was left out, and what needs attention.")
 
 

@@ -1,49 +1,70 @@
 """From a file or a frame to a `Table`: in memory with `read`, or streamed into one stored file with `ingest`."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import defaultdict, deque
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from kbb.errors import InputError
+from kbb.report import Headway, OnHeadway
 from kbb.tables.conventions import describe
 from kbb.tables.info import LINE, Hints, TableInfo
 from kbb.tables.nesting import Expander
 from kbb.tables.options import ReadLimits, ReadOptions
 from kbb.tables.preview import preview
 from kbb.tables.readers.frames import read_frame
+from kbb.tables.readers.parts import files_at
 from kbb.tables.readers.source import Source, Upload
-from kbb.tables.storage import write_stored
+from kbb.tables.storage import Stored, widening, write_stored
 from kbb.tables.survey import Survey
 from kbb.tables.table import Table
 
+HELD_BYTES = 256 * 2**20  # a table that is still arriving beyond these goes to a temporary file
 
-def read(source: Any, options: ReadOptions | None = None, limits: ReadLimits | None = None) -> Table:
-    """A file, a pandas, polars or Arrow table, a dict of columns or a list of rows, held in memory."""
+
+def read(
+    source: Any,
+    options: ReadOptions | None = None,
+    limits: ReadLimits | None = None,
+    *,
+    scratch: str | PathLike[str] | None = None,
+    on_headway: OnHeadway | None = None,
+) -> Table:
+    """A file, a folder or glob of parts, a data frame, an Arrow stream, a dict of columns or a list of rows.
+
+    A large table is kept in a temporary file, under `scratch` if that is given, for as long as it is in use.
+    """
     if isinstance(source, Table):
         return source
     options, limits = options or ReadOptions(), limits or ReadLimits()
     if not isinstance(source, str | PathLike):
-        return _hold(_Pass(read_frame(source, limits), options, limits))
+        return _hold(_Pass(read_frame(source, limits), options, limits, on_headway), scratch)
     path = Path(source)
-    with TemporaryDirectory() as scratch:
-        return _hold(_Pass(_open(Upload(path, path.name, options, limits, Path(scratch))), options, limits))
+    with TemporaryDirectory(dir=scratch) as folder:
+        opened = _open(Upload(path, path.name, options, limits, Path(folder)), files_at(path), uploaded=False)
+        return _hold(_Pass(opened, options, limits, on_headway), scratch)
 
 
 def ingest(
-    source: Path, destination: Path, *, name: str, options: ReadOptions | None = None, limits: ReadLimits | None = None
+    source: Path | Mapping[str, Path],
+    destination: Path,
+    *,
+    name: str,
+    options: ReadOptions | None = None,
+    limits: ReadLimits | None = None,
 ) -> TableInfo:
-    """Stream the file that a user called `name` into `destination`, which is written whole or not at all."""
+    """Stream the file that a user called `name`, or parts by their names, into `destination`: whole or not at all."""
     options, limits = options or ReadOptions(), limits or ReadLimits()
+    path, files = (Path(), source) if isinstance(source, Mapping) else (source, None)
     with TemporaryDirectory(dir=destination.parent) as scratch:
-        upload = Upload(source, name, options, limits, Path(scratch))
-        return _keep(_Pass(_open(upload), options, limits), destination, Path(scratch))
+        opened = _open(Upload(path, name, options, limits, Path(scratch)), files, uploaded=True)
+        return _keep(_Pass(opened, options, limits), destination, Path(scratch))
 
 
 def store(table: pa.Table, destination: Path, hints: Hints | None = None) -> TableInfo:
@@ -54,22 +75,32 @@ def store(table: pa.Table, destination: Path, hints: Hints | None = None) -> Tab
         return _keep(_Pass(source, ReadOptions(), ReadLimits()), destination, Path(scratch))
 
 
-def _open(upload: Upload) -> Source:
+def _open(upload: Upload, files: Mapping[str, Path] | None, uploaded: bool) -> Source:
     # The parsers take a quarter of a second to import, which a process that only opens stored tables is spared.
-    from kbb.tables.readers.choice import open_source
+    from kbb.tables.readers.choice import open_parts, open_source
 
-    return open_source(upload)
+    return open_source(upload) if files is None else open_parts(files, upload, uploaded)
 
 
-def _hold(reading: "_Pass") -> Table:
-    data = pa.concat_tables(reading.batches(), promote_options="permissive")
+def _hold(reading: "_Pass", scratch: str | PathLike[str] | None) -> Table:
+    batches, held, size = reading.batches(), deque[pa.Table](), 0
+    for batch in batches:
+        held.append(batch)
+        if size > HELD_BYTES:
+            with TemporaryDirectory(dir=scratch) as folder:  # an open file outlasts its name, and no kill can leak it
+                drained = (held.popleft() for _ in range(len(held)))
+                stored = Stored([pa.OSFile(str(write_stored(chain(drained, batches), Path(folder))))])
+            return Table(stored, reading.finish(stored))
+        size += batch.nbytes
+    with widening():
+        data = pa.concat_tables(held, promote_options="permissive")
     return Table(data, reading.finish(data))
 
 
 def _keep(reading: "_Pass", destination: Path, scratch: Path) -> TableInfo:
     stored = write_stored(reading.batches(), scratch)
-    with pq.ParquetFile(stored, pre_buffer=False) as file:
-        info = reading.finish(file)
+    with pa.OSFile(str(stored)) as file:
+        info = reading.finish(Stored([file]))
     stored.replace(destination)
     return info
 
@@ -77,8 +108,10 @@ def _keep(reading: "_Pass", destination: Path, scratch: Path) -> TableInfo:
 class _Pass:
     """The one pass over a source, which learns about its columns while they go by."""
 
-    def __init__(self, source: Source, options: ReadOptions, limits: ReadLimits) -> None:
-        self.source, self.options, self.limits = source, options, limits
+    def __init__(
+        self, source: Source, options: ReadOptions, limits: ReadLimits, on_headway: OnHeadway | None = None
+    ) -> None:
+        self.source, self.options, self.limits, self.on_headway = source, options, limits, on_headway
         self.expander = Expander(limits)
         self.surveys: defaultdict[str, Survey] = defaultdict(Survey)
 
@@ -94,6 +127,8 @@ class _Pass:
                     surveyed.result()
                 surveyed = pool.submit(self._survey, batch)
                 yield batch
+                if self.on_headway:
+                    self.on_headway(Headway(stage="reading", done=self.expander.rows, total=None))
             if surveyed:
                 surveyed.result()
         if not self.surveys:
@@ -105,7 +140,7 @@ class _Pass:
                 self.surveys[name].categorical = name in self.expander.categorical
                 self.surveys[name].add(cells)
 
-    def finish(self, data: Any) -> TableInfo:
+    def finish(self, data: pa.Table | Stored) -> TableInfo:
         """What was learnt, given the data that the batches became."""
         parsing, expander = self.source.parsing, self.expander
         # An empty column without a name is a stray separator; one named as a list is a batch without lists.

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from kbb.arrays import Flags, Floats
 from kbb.errors import InputError
 from kbb.tables import cells, dates
-from kbb.tables.info import LINE, ColumnInfo, Kind, TableInfo
+from kbb.tables.info import LINE, ROW, ColumnInfo, Kind, TableInfo
+from kbb.tables.storage import Stored
 
 
 class Table:
@@ -23,17 +23,21 @@ class Table:
     labels in another.
     """
 
-    def __init__(self, data: pa.Table | pq.ParquetFile, info: TableInfo, first_row: int = 0) -> None:
+    def __init__(self, data: pa.Table | Stored, info: TableInfo, first_row: int = 0) -> None:
         self.info = info
         self.rows: int = data.num_rows if isinstance(data, pa.Table) else info.rows
         self._data = data
         self._first_row = first_row
 
     @classmethod
-    def open(cls, file: Path | pa.NativeFile, info: TableInfo) -> "Table":
-        """The table that `ingest` or `store` wrote to `file`."""
-        # With its default buffering, Parquet would hold the whole file while `slices` goes through it.
-        return cls(pq.ParquetFile(file, pre_buffer=False), info)
+    def open(cls, file: Path | pa.NativeFile | list[Path | pa.NativeFile], info: TableInfo) -> "Table":
+        """The table that `ingest` or `store` wrote to `file`, or to several whose `info` is from `appended`."""
+        return cls(Stored(file if isinstance(file, list) else [file]), info)
+
+    @property
+    def schema(self) -> pa.Schema:
+        """The types in which its cells are kept."""
+        return self._data.schema
 
     @property
     def names(self) -> list[str]:
@@ -113,33 +117,35 @@ class Table:
         return cells.by_distinct(stored, _typed_labels)
 
     def row_name(self, index: int) -> str:
-        """A row as its owner would look for it: counted from 1, with its place in a text file or sheet."""
-        name = f"row {self._first_row + index + 1}"
-        if self.info.parsing.header_row is None:
-            return name
-        place = "line" if self.info.parsing.sheet is None else "sheet row"
-        return f"{name} ({place} {self._lines[index].as_py()})"
+        """A row as its owner would look for it: counted from 1, with its place in a part, a text file or a sheet."""
+        parsing = self.info.parsing
+        row = self._first_row + index if ROW not in self.schema.names else self._read(ROW)[index].as_py()
+        line = self._lines[index].as_py() if LINE in self.schema.names and parsing.header_row is not None else None
+        place = line and f"{'line' if parsing.sheet is None else 'sheet row'} {line}"
+        if parsing.parts:
+            ends = np.cumsum([part.rows for part in parsing.parts])
+            part = parsing.parts[at := int(np.searchsorted(ends, row, side="right"))]
+            place = f"{place or f'row {row + 1 - ends[at] + part.rows}'} of {part.name!r}"
+        return f"row {row + 1} ({place})" if place else f"row {row + 1}"
 
     def slices(self, rows: int) -> Iterator["Table"]:
         """Consecutive parts of at most `rows` rows. They keep the whole table's `info` and row names."""
         data, first = self._data, self._first_row
-        for batch in data.to_reader(rows) if isinstance(data, pa.Table) else data.iter_batches(rows):
-            yield Table(pa.table(batch), self.info, first)
+        for batch in map(pa.table, data.to_reader(rows)) if isinstance(data, pa.Table) else data.batches(rows):
+            yield Table(batch, self.info, first)
             first += batch.num_rows
+
+    def numbered(self) -> pa.Table:
+        """All its cells, with what a `Table` of any of these rows needs to name them."""
+        cells = {name: self._read(name) for name in self.schema.names}
+        return pa.table({ROW: np.arange(self._first_row, self._first_row + self.rows)} | cells)
 
     @cached_property
     def _lines(self) -> pa.ChunkedArray:
         return self._read(LINE)
 
     def _read(self, name: str) -> pa.ChunkedArray:
-        if isinstance(self._data, pa.Table):
-            return self._data.column(name)
-        return self._data.reader.read_column(self._positions[name])
-
-    @cached_property
-    def _positions(self) -> dict[str, int]:
-        """Parquet takes a dot in a name for a path, so columns are read by position."""
-        return {name: position for position, name in enumerate(self._data.schema_arrow.names)}
+        return self._data.column(name)
 
     def _usable(self, name: str) -> tuple[ColumnInfo, pa.ChunkedArray]:
         about = self.info.column(name)

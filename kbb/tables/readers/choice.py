@@ -2,15 +2,19 @@
 
 import re
 import zipfile
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from kbb.errors import InputError
 from kbb.tables.info import Parsing
+from kbb.tables.options import ReadLimits
 from kbb.tables.readers import (
     archives,
     columnar,
@@ -21,6 +25,7 @@ from kbb.tables.readers import (
     frames,
     hdf5,
     minari,
+    parts,
     records,
     rllib,
     steps,
@@ -48,9 +53,11 @@ _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[{\[\]])')
 _JSON_NAME = re.compile(r"\.(jsonl?|ndjson)(\.gz)?$", re.IGNORECASE)
 
 
-def open_source(upload: Upload) -> Source:
+def open_source(upload: Upload, may_have_parts: bool = True) -> Source:
     with naming_damage(upload.name):
         source = _open(upload)
+    if source.parsing.format == parts.FORMAT and not may_have_parts:
+        raise InputError("unsupported_format", f"{upload.name!r} is an archive of parts, among other parts. Unpack it.")
     source.batches = _guarded(source.batches, upload.name)
     return source
 
@@ -110,15 +117,58 @@ def _open_zip(upload: Upload) -> Source:
             return excel.read_workbook(upload, sizes)
         if sizes and all(name.endswith(".npy") for name in sizes):
             return _open_npz(upload)
-        if minari.is_zipped_log(sizes):
+        if minari.is_zipped_log(archive, list(sizes)):
             return minari.read_zipped(upload, list(sizes))
-        if len(sizes) == 1:
+        if len(sizes) == 1 and "=" not in next(iter(sizes)).rpartition("/")[0]:
             return _open_unpacked(upload, archives.unpack(archive.open(next(iter(sizes))), upload), "zip")
-    raise InputError(
-        "unsupported_format",
-        f"{upload.name!r} is a zip archive of {list(sizes)[:10]}, not an xlsx workbook, a Minari dataset or one "
-        "table. Upload the table by itself, as CSV, xlsx or Parquet.",
+    source = parts.read_parts(
+        sizes, partial(_zipped_part, upload, _Allowance(upload.path.stat().st_size, upload.limits))
     )
+    source.parsing.compression = "zip"
+    return source
+
+
+def open_parts(files: Mapping[str, Path], upload: Upload, uploaded: bool) -> Source:
+    """The `files`, by the names that their owner gave them, as one table. Uploaded ones share one allowance."""
+    allowance = _Allowance(sum(file.stat().st_size for file in files.values()), upload.limits) if uploaded else None
+
+    @contextmanager
+    def part(name: str) -> Iterator[Source]:
+        with TemporaryDirectory(dir=upload.scratch) as scratch:
+            source = open_source(
+                replace(upload, path=files[name], name=name, scratch=Path(scratch)), may_have_parts=False
+            )
+            yield allowance.charged(source) if allowance else source
+
+    return parts.read_parts(files, part)
+
+
+@contextmanager
+def _zipped_part(upload: Upload, allowance: "_Allowance", name: str) -> Iterator[Source]:
+    with TemporaryDirectory(dir=upload.scratch) as scratch, zipfile.ZipFile(upload.path) as archive:
+        inner = replace(upload, name=name, scratch=Path(scratch))
+        inner = replace(inner, path=archives.unpack(archive.open(name), inner))
+        if _container(inner) == "zip" and not name.lower().endswith(".xlsx"):
+            raise InputError("unsupported_format", f"{upload.name!r} holds another archive, {name!r}. Unpack that one.")
+        yield allowance.charged(open_source(inner, may_have_parts=False))
+
+
+@dataclass
+class _Allowance:
+    """What all the parts of an upload may unpack to, since a bound on each would grow with their number."""
+
+    packed: int
+    limits: ReadLimits
+    spent: int = 0
+
+    def charged(self, source: Source) -> Source:
+        source.batches = map(self._charge, source.batches)
+        return source
+
+    def _charge(self, batch: pa.Table) -> pa.Table:
+        self.spent += batch.nbytes
+        archives.check_unpacked(self.spent, self.packed, self.limits)
+        return batch
 
 
 def _open_npz(upload: Upload) -> Source:

@@ -1,4 +1,4 @@
-"""Tables that are already in memory: pandas, polars, Arrow, a dict of columns or a list of rows."""
+"""Tables that are Python objects: pandas, a dict of columns, a list of rows, or whatever offers an Arrow stream."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,18 +10,31 @@ from kbb.errors import InputError
 from kbb.tables.info import Parsing
 from kbb.tables.nesting import from_values
 from kbb.tables.options import ReadLimits
-from kbb.tables.readers.source import Source
+from kbb.tables.readers.source import Source, gathered
+
+# The methods that lead from an Arrow dataset, a database cursor or a lazy frame to its stream.
+_TO_STREAM = ("scanner", "to_reader", "fetch_record_batch", "collect_batches")
 
 
 def read_frame(frame: Any, limits: ReadLimits) -> Source:
     try:
-        return Source([_as_arrow(frame, limits)], Parsing(format="frame"))
+        stream = _stream_of(frame)
+        return Source([_as_arrow(frame, limits)] if stream is None else gathered(stream), Parsing(format="frame"))
     except (TypeError, pa.ArrowException) as error:
         raise InputError(
             "unsupported_format",
             f"This {type(frame).__name__} cannot be read as a table ({error}). Give a path, a pandas, polars or Arrow "
-            "table, a dict of columns or a list of rows.",
+            "table, an Arrow stream, a dict of columns or a list of rows.",
         ) from error
+
+
+def _stream_of(frame: Any) -> pa.RecordBatchReader | None:
+    if hasattr(frame, "reset_index") or isinstance(frame, pa.Table):
+        return None
+    for method in _TO_STREAM:
+        if not hasattr(frame, "__arrow_c_stream__") and hasattr(frame, method):
+            frame = getattr(frame, method)()
+    return pa.RecordBatchReader.from_stream(frame) if hasattr(frame, "__arrow_c_stream__") else None
 
 
 def _as_arrow(frame: Any, limits: ReadLimits) -> pa.Table:
@@ -31,8 +44,8 @@ def _as_arrow(frame: Any, limits: ReadLimits) -> pa.Table:
         # A named pandas index is data, such as the customer and month of a panel.
         levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
         frame = frame.reset_index(levels) if levels else frame
-    elif hasattr(frame, "__arrow_c_stream__"):
-        return pa.table(frame)
+    elif isinstance(frame, pa.Table):
+        return frame
     elif not isinstance(frame, Mapping):
         raise TypeError("it has no named columns")
     columns = [_column(values, limits) for _, values in frame.items()]

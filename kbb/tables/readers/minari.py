@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from kbb.errors import InputError
 from kbb.tables.info import Parsing
@@ -26,8 +27,14 @@ def is_hdf5_log(names: Iterable[str]) -> bool:
     return any(map(_EPISODE_GROUP.fullmatch, names))
 
 
-def is_zipped_log(names: Iterable[str]) -> bool:
-    return any(_HDF5_MEMBER.fullmatch(name) or _EPISODE_MEMBER.fullmatch(name) for name in names)
+def is_zipped_log(archive: zipfile.ZipFile, names: list[str]) -> bool:
+    """A warehouse's parts may lie in numbered folders too, such as 2024/01, but have other columns."""
+    if not (episode := next(filter(_EPISODE_MEMBER.fullmatch, names), None)):
+        return any(map(_HDF5_MEMBER.fullmatch, names))
+    with archive.open(episode) as file:
+        if episode.endswith(".parquet"):
+            return set(_ARRAYS) <= set(pq.read_schema(file).names)
+        return b"truncations" in file.read(2**20)  # an Arrow file begins with its schema
 
 
 def hdf5_episodes(file: Mapping[str, Any], limits: ReadLimits) -> Iterator[pa.Table]:
