@@ -42,7 +42,7 @@ class Look:
 
 
 # Most Markov logs are cleared at a glance. History is used only if it survives each closer look.
-LOOKS = (Look(6000, 20, 0, 4, 1.5), Look(18_000, 40, 0, 6, 3.0), Look(60_000, 150, 6, 30, 4.5))
+LOOKS = (Look(6000, 20, 0, 4, 2.0), Look(18_000, 40, 0, 6, 3.0), Look(60_000, 150, 6, 30, 4.5))
 
 
 def what_to_remember(data: Transitions, actions: Ints, encoding: Encoding, insist: bool) -> Surprises | None:
