@@ -47,7 +47,7 @@ class BarePolicies:
         search = self.bare.optimise(bare, log)
         chosen, bare = data.following(search.target), bare.following(search.target)
         result = self.informed.evaluate(chosen, Log())
-        blind = self.bare.evaluate(bare, Log()) if data.objective.horizon else search.evaluation
+        blind = self.bare.evaluate(bare, Log()) if search.stages else search.evaluation
         informed, uninformed = result.with_errors(chosen), blind.with_errors(bare)
 
         def trial(half: int) -> Estimate:
