@@ -34,6 +34,8 @@ def learn_variances(fit: Fit) -> list[Trees]:
     rises as the fit runs out of features, since its residuals are then misfit, which deserves attention, and not noise.
     """
     sample, data = fit.sample, fit.sample.data
+    if data.remembered:  # first steps, with no history yet, are the noisiest, and the policy's value rests on them
+        return []
     squares = sample.lambda_returns(fit.td_errors) ** 2
     squares /= squares.mean() or 1.0
     floor = FLOOR / max(1 - fit.saturation**2, 0.01) ** 2

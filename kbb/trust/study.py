@@ -139,7 +139,8 @@ def _warnings(findings: Findings, transitions: int, optimal: bool) -> Iterator[C
         yield Caveat(
             "state_misses_something",
             "The state seems to miss something: how an episode has gone so far predicts its returns beyond what the "
-            "fitted values do. Add any columns that tell kinds of episodes apart, such as a segment.",
+            "fitted values do. Unless `options.history` is false, kbb uses what it can of that; a column that tells "
+            "kinds of episodes apart, such as a segment, may hold more.",
         )
     if transitions < FEW_TRANSITIONS:
         yield Caveat("few_rows", f"With so few transitions ({transitions}), the interval is only a rough guide.")
