@@ -16,7 +16,9 @@ def test_members_are_valued_by_the_kind_that_their_history_shows():
     going = log.filter((log["month"].to_numpy() == 15) & ~log["left"].to_numpy())
     assert scored["member"].to_pylist() == going["member"].to_pylist()
     kind, values = scored["kind"].to_numpy(), scored["value"].to_numpy()
-    assert [values[kind == each].mean() for each in (0, 1)] == pytest.approx(worth(), rel=0.1, abs=8)
+    for each, true in enumerate(worth()):  # one fit's error is shared by all the members of a kind
+        error = scored["std_error"].to_numpy()[kind == each].mean()
+        assert abs(values[kind == each].mean() - true) < 2 * error < 0.4 * true
 
 
 @pytest.mark.parametrize("layout", ["spent", "blank", "pairs"])
