@@ -14,11 +14,15 @@ class Tuning:
     products: bool = True
     reward_trees: bool = True
     ending_trees: bool = False
+    policy_trees: bool = True
     value_trees: bool = True
     leaf_lstd: bool = True
     residual_trees: bool = True
     multi_step_trees: bool = True
     repeats: bool = True
+    doubly_robust: bool = True
+    traps: bool = True
+    smoother_contrasts: bool = True
     containment: bool = True
     idle_ramps: bool = True
     second_pilot: bool = True

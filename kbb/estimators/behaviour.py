@@ -13,23 +13,45 @@ from kbb.learners.boosting import Booster, Shape
 
 ROWS_PER_ACTION = 40  # in a leaf, so that an action is not taken for rare by chance
 MOST_ROWS = 20_000
+LEAST_PROPENSITY = 0.1  # of a uniform policy's, below which an estimate is not believed
 
 
 def fit_behaviour(data: Transitions, rng: np.random.Generator) -> Behaviour:
     rows = rng.permutation(len(data))[:MOST_ROWS]
     booster = Booster(data.states[data.here[rows]], data.levels > 0)
-    shape = Shape(trees=6, depth=4, rate=0.6, leaf_rows=min(ROWS_PER_ACTION * data.n_actions, len(rows) / 8))
+    shape = Shape(
+        trees=6 + 36 // data.n_actions,
+        depth=5,
+        rate=0.4,
+        leaf_rows=min(ROWS_PER_ACTION * data.n_actions, len(rows) / 8),
+    )
     trees = Trees.join([booster.fit(1.0 * (data.taken[rows] == a), shape) for a in range(data.n_actions)])
     return Behaviour(trees, core_limits(data))
 
 
-def uncovered_share(data: Transitions, logged: Floats, occupancy: Floats) -> float:
-    """The share of the target's visits that take actions which are rare there under `logged`, (m, n_actions).
+def coverage(data: Transitions, logged: Floats, occupancy: Floats, q: Floats) -> tuple[float, float]:
+    """The share of the target's visits that take actions which are rare there, and a standard error for that.
 
-    The log cannot follow the target beyond such a step, so all that remains of that episode counts too.
+    `logged` and `q` are (m, n_actions). The log cannot follow the target beyond such a step, so all that remains of
+    that episode is uncovered too, and unknown within the spread of Q. Each such step may also be off by all that
+    sets its action apart where the log does show it.
     """
     assert data.target is not None
-    rare = (data.target * is_rare(logged)).sum(1)
-    arrivals = np.maximum(occupancy, 0) * data.discount
-    rare_steps = data.start_weight @ rare[data.start] + arrivals @ rare[data.after]
-    return float(rare_steps / (1 + rare_steps * arrivals.sum() / (1 + arrivals.sum())))
+    rare, arrivals = data.target * is_rare(logged), np.maximum(occupancy, 0) * data.discount
+    steps = np.bincount(np.append(data.start, data.after), np.append(data.start_weight, arrivals), len(rare)) @ rare
+    share = float(steps.sum() / (1 + steps.sum() * arrivals.sum() / (1 + arrivals.sum())))
+    taken, rows = q[data.here, data.taken], np.bincount(data.taken, minlength=data.n_actions).clip(min=1)
+    advantages = data.td_errors(q) + taken - (logged * q).sum(1)[data.here]
+    apart = [np.abs(np.bincount(data.taken, y - y.mean(), data.n_actions)) / rows for y in (data.reward, advantages)]
+    return share, float(np.hypot(share * taken.std(), np.linalg.norm(steps * np.maximum(*apart))))
+
+
+def exact_ratio_weights(data: Transitions, propensity: Floats, occupancy: Floats) -> Floats:
+    """(n,) the weight that arrives at each row, times π / μ of its action. A lone pair keeps its `occupancy`."""
+    assert data.target is not None
+    ratio = data.target[data.here, data.taken] / np.maximum(propensity, LEAST_PROPENSITY / data.n_actions)
+    arriving = np.bincount(data.start, data.start_weight, len(data.states))[data.here].astype(float)
+    arriving[1:] += (occupancy * data.discount * data.continues)[:-1]
+    linked = data.continues | np.roll(data.continues, 1)
+    weights = np.where(linked, ratio * arriving, occupancy)
+    return weights * occupancy.sum() / weights.sum() if weights.sum() > 0 else occupancy

@@ -8,14 +8,19 @@ estimates, and the interval reaches further up to allow for it.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from kbb.core.estimates import Estimate
-from kbb.core.results import Estimator, Log, Search
+from kbb.core.results import Evaluation, Log, Search
 from kbb.core.transitions import Transitions
 from kbb.errors import InputError
+from kbb.estimators.bounds import check_bounds
+from kbb.estimators.inference import raised
 from kbb.report import Caveat
 
 FEWEST_ROWS = 100
@@ -40,9 +45,26 @@ def cross_fitted(data: Transitions, search: Search) -> tuple[Estimate, list[Cave
     return own, [UNTESTED]
 
 
-def refitted_trial(estimator: Estimator, data: Transitions, half: int) -> Estimate:
+def refitted_trial(
+    optimise: Callable[[Transitions, Log], Search],
+    evaluate: Callable[[Transitions, Log], Evaluation],
+    data: Transitions,
+    half: int,
+) -> Estimate:
     """A trial in which each half is a log of its own."""
     rows = data.group % 2 != half
-    judge, chooser = data.subset(rows), estimator.optimise(data.subset(~rows), Log()).chooser
+    judge, chooser = data.subset(rows), optimise(data.subset(~rows), Log()).chooser
     question = judge.following(chooser.decide(judge.states, judge.allowed).probabilities)
-    return estimator.evaluate(question, Log()).with_errors(question, data.group[rows], data.group[-1] + 1)
+    return evaluate(question, Log()).with_errors(question, data.group[rows], data.group[-1] + 1)
+
+
+def without_luck(data: Transitions, search: Search) -> Search:
+    """A search on states that are not finite, with its values lowered by as much as they exceed the trials'."""
+    result, search = search.evaluation, replace(search, trial=cache(search.trial))
+    luck = max(result.estimate - cross_fitted(data, search)[0].value, 0)
+    sizes = np.abs(result.by_step) / (np.abs(result.by_step).sum() or 1.0)
+    shares = sizes[::-1].cumsum()[np.array(data.objective.stages, int) - 1]
+    stages = [raised(value, -luck * share) for value, share in zip(result.stages, shares, strict=True)]
+    by_step = (result.by_step - luck * sizes).tolist()
+    lowered = replace(result, value=raised(result.value, -luck), stages=list(stages), by_step=by_step)
+    return replace(search, evaluation=check_bounds(data.following(search.target), lowered))

@@ -12,17 +12,18 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 
 from kbb.arrays import Floats
-from kbb.core.results import Estimator, Evaluation, Log, Search
+from kbb.core.results import Chooser, Estimator, Evaluation, Log, Search
 from kbb.core.transitions import Transitions
 from kbb.estimators.bounds import check_bounds
-from kbb.estimators.crossfit import refitted_trial
+from kbb.estimators.crossfit import refitted_trial, without_luck
 from kbb.estimators.edges import find_edge
 from kbb.estimators.inference import BIAS_SHARE
-from kbb.functions.choosers import Greedy, greedy
+from kbb.functions.choosers import Cautious, Greedy, cautious, greedy
 from kbb.functions.values import LinearValue, TreeValue
 from kbb.learners.boosting import Booster, Shape
 from kbb.report import StopReason
@@ -42,19 +43,28 @@ class FittedValueIteration:
         return _Iteration(find_edge(data).corrected(data), self.smooth.evaluate(data, Log())).result(self.rounds, log)
 
     def optimise(self, data: Transitions, log: Log) -> Search:
+        return without_luck(data, self._search(data, log))
+
+    def _search(self, data: Transitions, log: Log) -> Search:
         """Fitted Q-iteration. It is as cautious as the smooth search, whose errors it borrows."""
         smooth, rows = self.smooth.optimise(data, Log()), find_edge(data).corrected(data)
-        cautious = smooth.chooser
-        assert isinstance(cautious, Greedy)
-        penalty = cautious.penalty(rows.states, cautious.scores(rows.states), data.allowed)
+        chooser = smooth.chooser
+        assert isinstance(chooser, Cautious | Greedy)
+        if chooser.scores is None:  # that search fell back on the log's usual action
+            return replace(smooth, evaluation=self.evaluate(data.following(smooth.target), log))
+        errors = chooser.scores(rows.states)[:, :, 1:]
+        support = chooser.behaviour.support(rows.states) if chooser.behaviour else None
 
         def choose(q: Floats) -> Floats:
-            return greedy(q - penalty, data.allowed).probabilities
+            allowed = data.allowed
+            return (greedy(q, allowed) if support is None else cautious(q, errors, support, allowed)).probabilities
 
         result = _Iteration(rows.following(smooth.target), smooth.evaluation, choose).result(self.rounds, log)
-        assert isinstance(result.value, TreeValue)
-        chooser = replace(cautious, trees=result.value.trees)
-        return Search(result, chooser, choose(result.q), [], partial(refitted_trial, self, data))
+        choosers: list[Chooser] = [
+            replace(chooser, trees=cast(TreeValue, each).trees) for each in result.stages or [result.value]
+        ]
+        trial = partial(refitted_trial, self._search, self.evaluate, data)
+        return Search(result, choosers[-1], choose(result.q), choosers if result.stages else [], trial)
 
 
 class _Iteration:

@@ -5,79 +5,120 @@ the moments of the basis with its discounted next value, the values with h steps
 
     (G + ridge) θ_h = b + C θ_{h-1},     θ_0 = 0
 
-so a step costs no pass over the rows.
+so a step costs no pass over the rows. C depends on the policy, so one that changes with the steps left has a C for
+each leg of the way.
 """
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+from typing import NamedTuple
 
 import numpy as np
 
 from kbb.arrays import Floats
 from kbb.core.objective import Objective
-from kbb.core.results import Evaluation
+from kbb.core.results import Evaluation, ValueFunction
 from kbb.estimators.bounds import possible_values
 from kbb.estimators.inference import BIAS_SHARE
 from kbb.estimators.lstd import Factorisation, Fit
-from kbb.estimators.moments import moments_of
+from kbb.estimators.moments import Moments, moments_of
 from kbb.functions.values import LinearValue
 
 BLOCKS = 6  # of steps, within each of which TD errors are taken to be alike
 
 
-def backward_induction(step: Factorisation, b: Floats, onward: Floats, horizon: int) -> Floats:
-    """(horizon + 1, size) θ_0 to θ_horizon, where `step` solves with G + ridge and `onward` is C."""
-    thetas: list[Floats] = [np.zeros(len(b))]
-    for _ in range(horizon):
-        thetas.append(step(b + onward @ thetas[-1]))
-    return np.array(thetas)
+class Leg(NamedTuple):
+    """Steps that are followed by the same policy."""
+
+    last: int  # the steps left at its end, counting up from the leg before
+    target: Floats | None  # (m, n_actions)
+    moments: Moments
 
 
-def within_horizon(fit: Fit, endless: Evaluation, objective: Objective, discount: Floats) -> Evaluation:
-    """From the `fit` that stands in for the horizon, its evaluation, and each step's own `discount`."""
-    assert objective.horizon and isinstance(endless.value, LinearValue)
-    fit = replace(fit, pinned={})
-    sample, design, unit, horizon = fit.sample, fit.design, fit.sample.unit, objective.horizon
-    data = replace(sample.data, discount=discount, objective=objective)
-    gram, b = moments_of(sample.myopic(), design).whole
-    onward = (gram - fit.moments.whole[0]) / (objective.survival or 1.0)
-    step, loose = (Factorisation.of(gram + np.diag(each.ridge)) for each in (fit, fit.undersmoothed))
-    thetas, starts = backward_induction(step, b, onward, horizon), fit.mean_basis(data.start, data.start_weight)
+@dataclass(frozen=True)
+class Induction:
+    fit: Fit  # that stands in for the horizon
+    objective: Objective
+    gram: Moments
+    folds: slice = field(default_factory=lambda: slice(None))
 
-    # The same recursion, transposed, carries the start states forward: duals[h - 1] weighs the step with h left.
-    duals = [loose.transposed(starts)]
-    for _ in range(horizon - 1):
-        duals.append(loose.transposed(onward.T @ duals[-1]))
-    duals, blocks = duals[::-1], np.array_split(np.arange(horizon), min(BLOCKS, horizon))
-    occupancy, influence = np.zeros((2, len(data)))
-    for block in blocks:
-        means = [sum(duals[h] for h in block), thetas[block].mean(0), thetas[block + 1].mean(0)]
-        dual, following, q = np.moveaxis(design.q(np.column_stack(means)), 2, 0)
-        weights = sample.weight * dual[data.here, data.taken]
-        occupancy += weights
-        influence += weights * (data.td_errors(q, following) - sample.control_variate)
+    @classmethod
+    def of(cls, fit: Fit, objective: Objective) -> Induction:
+        return cls(replace(fit, pinned={}), objective, moments_of(fit.sample.myopic(), fit.design))
 
-    errors = endless.value.errors
+    @cached_property
+    def _whole(self) -> tuple[Floats, Floats]:
+        return self.gram.of_folds(self.folds).whole
 
-    def value(steps: int) -> LinearValue:
-        bounds = np.array(possible_values(replace(data, objective=replace(objective, horizon=steps)))[:2])
-        mean = design.basis.expansion(unit * thetas[steps][:, None])
-        return LinearValue(mean, errors, unit * bounds)
+    @cached_property
+    def _step(self) -> Factorisation:
+        return Factorisation.of(self._whole[0] + np.diag(self.fit.ridge))
 
-    stages = [value(steps) for steps in objective.stages]
-    following, q = np.moveaxis(design.q(thetas[-2:].T), 2, 0)
-    shrinkage = unit * BIAS_SHARE * (sum(duals) @ b - starts @ thetas[-1])
-    return replace(
-        endless,
-        value=stages[-1],
-        estimate=unit * data.policy_value(q),
-        q=unit * q,
-        td_errors=unit * data.td_errors(q, following),
-        occupancy=occupancy,
-        influence=unit * influence,
-        held_out=np.full(len(data.states), np.nan),
-        bias_allowance=max(endless.bias_allowance, abs(float(shrinkage))),
-        by_step=(unit * np.diff(thetas @ starts)).tolist(),
-        stages=list(stages),
-    )
+    def _onward(self, leg: Leg) -> Floats:
+        """C, without the discount that stood in for the horizon."""
+        return (self._whole[0] - leg.moments.of_folds(self.folds).whole[0]) / (self.objective.survival or 1.0)
+
+    def backward(self, thetas: list[Floats], leg: Leg) -> list[Floats]:
+        """θ_0 and onward, carried on to the end of `leg`."""
+        thetas, onward = list(thetas or [np.zeros(len(self._whole[1]))]), self._onward(leg)
+        while len(thetas) <= leg.last:
+            thetas.append(self._step(self._whole[1] + onward @ thetas[-1]))
+        return thetas
+
+    def _forward(self, step: Factorisation, legs: list[Leg], starts: Floats) -> Floats:
+        """(horizon, size) the same recursion transposed: row h - 1 weighs the step that is taken with h left."""
+        duals = [step.transposed(starts)]
+        for leg, first in zip(legs[::-1], [*(each.last for each in legs[-2::-1]), 1], strict=True):
+            onward = self._onward(leg).T
+            for _ in range(leg.last - first):
+                duals.append(step.transposed(onward @ duals[-1]))
+        return np.array(duals[::-1])
+
+    def evaluation(self, legs: list[Leg], endless: Evaluation) -> Evaluation:
+        """The first step follows the policy of `fit`, whose evaluation is `endless`."""
+        fit, objective, sample, unit = self.fit, self.objective, self.fit.sample, self.fit.sample.unit
+        assert isinstance(endless.value, LinearValue)
+        data = replace(sample.data, discount=sample.data.discount / (objective.survival or 1.0), objective=objective)
+        thetas, b = np.array(reduce(self.backward, legs, list[Floats]())), self._whole[1]
+        starts, errors = fit.mean_basis(data.start, data.start_weight), endless.value.errors
+        duals = self._forward(Factorisation.of(self._whole[0] + np.diag(fit.undersmoothed.ridge)), legs, starts)
+
+        occupancy, influence = np.zeros((2, len(data)))
+        for leg, first in zip(legs, [0, *(each.last for each in legs)], strict=False):
+            for block in np.array_split(np.arange(first, leg.last), min(max(BLOCKS // len(legs), 1), leg.last - first)):
+                means = [duals[block].sum(0), thetas[block].mean(0), thetas[block + 1].mean(0)]
+                dual, following, q = np.moveaxis(fit.design.q(np.column_stack(means)), 2, 0)
+                weights = sample.weight * dual[data.here, data.taken]
+                occupancy += weights
+                influence += weights * (
+                    replace(data, target=leg.target).td_errors(q, following) - sample.control_variate
+                )
+
+        def value(steps: int) -> ValueFunction:
+            bounds = np.array(possible_values(replace(data, objective=replace(objective, horizon=steps)))[:2])
+            return LinearValue(fit.design.basis.expansion(unit * thetas[steps][:, None]), errors, unit * bounds)
+
+        stages = [value(steps) for steps in objective.stages]
+        following, q = np.moveaxis(fit.design.q(thetas[-2:].T), 2, 0)
+        shrinkage = unit * BIAS_SHARE * (duals.sum(0) @ b - starts @ thetas[-1])
+        return replace(
+            endless,
+            value=stages[-1],
+            estimate=unit * data.policy_value(q),
+            q=unit * q,
+            td_errors=unit * replace(data, target=legs[-1].target).td_errors(q, following),
+            occupancy=occupancy,
+            influence=unit * influence,
+            held_out=np.full(len(data.states), np.nan),
+            bias_allowance=max(endless.bias_allowance, abs(float(shrinkage))),
+            by_step=(unit * self._forward(self._step, legs, starts)[::-1] @ b).tolist(),
+            stages=stages,
+        )
+
+
+def within_horizon(fit: Fit, endless: Evaluation, objective: Objective) -> Evaluation:
+    """The evaluation of a policy that does not depend on the steps left."""
+    leg = Leg(objective.horizon or 0, fit.sample.data.target, fit.moments)
+    return Induction.of(fit, objective).evaluation([leg], endless)

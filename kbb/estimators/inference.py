@@ -7,42 +7,46 @@ from dataclasses import replace
 import numpy as np
 
 from kbb.arrays import Floats
-from kbb.core.results import Evaluation, Log
-from kbb.estimators.behaviour import uncovered_share
+from kbb.core.results import Evaluation, Log, ValueFunction
+from kbb.estimators.behaviour import coverage, exact_ratio_weights
 from kbb.estimators.bounds import possible_values
 from kbb.estimators.lstd import Fit
-from kbb.estimators.sample import FOLDS
+from kbb.estimators.sample import FOLDS, Sample
 from kbb.functions.smooth import KERNEL
-from kbb.functions.values import Expansion, LinearValue
+from kbb.functions.values import Expansion, LinearValue, TreeValue
 from kbb.report import StopReason
 
 BIAS_SHARE = 0.5  # of a shift that may be all bias, taken as a standard error
 
 
-def conclude(fit: Fit, stop_reason: StopReason, logged: Floats | None, td_errors: Floats) -> Evaluation:
+def conclude(fit: Fit, stop_reason: StopReason, logged: Floats | None, served: bool = True) -> Evaluation:
     """The policy's value, with the noise of an undersmoothed fit. `logged` is the logging policy, (m, n_actions).
 
-    The allowance for bias covers how far the ridge and the control variates moved the value. Where the log hardly
-    covers the target, values are extrapolated, so they are unknown within their spread.
+    The allowance for bias covers how far the ridge and the control variates moved the value, what the basis may have
+    missed, and what the log hardly covers. A fit that is not `served` has no errors for single states.
     """
-    data, unit, undersmoothed = fit.sample.data, fit.sample.unit, fit.undersmoothed
-    value, q = linear_value(fit, with_errors=True), unit * fit.q
-    starts = fit.mean_basis(data.start, data.start_weight)
-    occupancy = undersmoothed.occupancy(starts)
-    moved = occupancy @ (fit.td_errors * (1 / fit.sample.balance - 1) + fit.sample.control_variate / 2)
-    bias = unit * BIAS_SHARE * np.hypot(starts @ (undersmoothed.theta - fit.theta), moved)
-    through_laws = fit.sample.innovations.influence(data, occupancy) if fit.sample.innovations else 0
-    uncovered = 0.0 if logged is None else uncovered_share(data, logged, occupancy)
+    sample, data, unit, undersmoothed = fit.sample, fit.sample.data, fit.sample.unit, fit.undersmoothed
+    starts, td_errors = fit.mean_basis(data.start, data.start_weight), fit.held_out_errors if served else fit.td_errors
+    occupancy, missed, uncovered = undersmoothed.occupancy(starts), 0.0, 0.0
+    moved = occupancy @ (fit.td_errors * (1 / sample.balance - 1) + sample.control_variate / 2)
+    biases = [BIAS_SHARE * float(shift) for shift in (starts @ (undersmoothed.theta - fit.theta), moved)]
+    weights = occupancy
+    if logged is not None:
+        uncovered, beyond = coverage(data, logged, occupancy, fit.q)
+        missed, weights, doubt = doubly_robust(sample, occupancy, td_errors)
+        biases += [beyond, doubt]
+    through_laws = sample.innovations.influence(data, weights) if sample.innovations else 0
+    value, q = linear_value(fit, with_errors=served), unit * (fit.q + missed)
     return Evaluation(
-        value=value,
+        value=raised(value, unit * missed),
         stop_reason=stop_reason,
         estimate=data.policy_value(q.clip(*value.bounds)),
         q=q,
         td_errors=unit * data.td_errors(fit.q),
         occupancy=occupancy,
-        influence=unit * (occupancy * td_errors + through_laws),
-        held_out=unit * data.expect(fit.held_out_q),
-        bias_allowance=float(np.hypot(bias, uncovered * q[data.here, data.taken].std())),
+        influence=unit * (weights * td_errors + through_laws),
+        held_out=unit * data.expect(fit.held_out_q) if served else np.full(len(q), np.nan),
+        bias_allowance=min(unit * float(np.linalg.norm(biases)), float(np.ptp(value.bounds)) / 2 or np.inf),
         uncovered=uncovered,
         caveats=[],
         by_step=[],
@@ -50,11 +54,38 @@ def conclude(fit: Fit, stop_reason: StopReason, logged: Floats | None, td_errors
         settings={
             "features": len(fit.design.basis.smooth.centres),
             "learned_functions": len(fit.design.basis.learned),
-            "degrees_of_freedom": float(fit.degrees_of_freedom.sum()),
+            "degrees_of_freedom": float(fit.degrees_of_freedom.sum()) if served else 0.0,
             "ridge": float(fit.ridges[2 * KERNEL]) if len(fit.ridges) > 2 * KERNEL else 0.0,
             "lambda": fit.sample.trace,
         },
     )
+
+
+def doubly_robust(sample: Sample, occupancy: Floats, td_errors: Floats) -> tuple[float, Floats, float]:
+    """A correction to the value, the weights of the TD errors in the result, and a standard error for what remains.
+
+    TD errors have mean 0 under the basis's own occupancy, which misses whatever the basis does. Under exact importance
+    ratios their mean is the bias, with more noise (Kallus and Uehara, 2022). It counts as far as it beats that noise.
+    """
+    assert sample.propensity is not None
+    mine = sample.weight > 0
+    extra = exact_ratio_weights(sample.data, sample.propensity, occupancy) * mine - occupancy
+    noise, own = (float(np.linalg.norm(np.bincount(sample.data.group, w * td_errors))) for w in (extra, occupancy))
+    shift = float(extra @ td_errors) * sample.tuning.doubly_robust
+    share = max(0.0, 1 - (2 * noise / shift) ** 2) if shift else 0.0
+    left = (1 - share) * np.sqrt(max(shift**2 - noise**2, 0))
+    return share * shift, occupancy + share * extra, BIAS_SHARE * float(np.hypot(left, min(noise / 2, 1.5 * own)))
+
+
+def raised(value: ValueFunction, amount: float) -> LinearValue | TreeValue:
+    """A fitted value function plus a constant."""
+    if isinstance(value, TreeValue):
+        leaves = value.trees.leaves + amount / len(value.trees.leaves)
+        return replace(value, trees=replace(value.trees, leaves=leaves))
+    assert isinstance(value, LinearValue)
+    weights = value.mean.smooth_weights.copy()
+    weights[0] += amount  # the constant's
+    return replace(value, mean=replace(value.mean, smooth_weights=weights))
 
 
 def record(log: Log, fit: Fit) -> None:

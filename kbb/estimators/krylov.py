@@ -48,24 +48,15 @@ def krylov_bellman_boosting(fit: Fit, on_fit: OnFit, rounds: int) -> tuple[Fit, 
     data, trees = sample.data, tree_learner(fit)
     once: list[Step] = []
     if tuning.reward_trees and np.ptp(data.reward):
-        once.append(
-            lambda fit: if_significant(fit, cross_fit(sample, lambda held: trees(data.reward, sample.weight, held)))
-        )
+        once.append(lambda fit: if_significant(fit, learn(trees, sample, data.reward)))
     if tuning.ending_trees and (data.discount == 0).any():
         once.append(
             lambda fit: if_significant(
-                fit,
-                cross_fit(
-                    sample,
-                    lambda held: trees(
-                        data.discount * data.expect(fit.q)[data.here]
-                        - data.discount.max() * data.expect(fit.q)[data.here],
-                        sample.weight,
-                        held,
-                    ),
-                ),
+                fit, learn(trees, sample, (data.discount - data.discount.max()) * data.expect(fit.q)[data.here])
             )
         )
+    if tuning.policy_trees and data.target is not None:
+        once.append(partial(ratio_step, trees))
     if tuning.repeats and data.n_actions > 1:
         once += [partial(if_significant, versions=[each], either_sign=True) for each in last_actions(data)]
     steps: list[Step] = [partial(residual_step, each, True) for each in level_learners(sample)]
@@ -115,6 +106,17 @@ def residual_step(learner: Learner, multi_step: bool, fit: Fit) -> Fit:
     """Fit the Bellman residual. Over one step it is less noisy; over many, nearer to the error of the values."""
     residuals = fit.sample.lambda_returns(fit.td_errors) if multi_step else fit.td_errors
     return if_significant(fit, learn(learner, fit.sample, residuals))
+
+
+def ratio_step(trees: TreeLearner, fit: Fit) -> Fit:
+    """Fit the importance ratio π / μ, the clever covariate of targeted learning (van der Laan and Rubin, 2006).
+
+    With it in the basis, TD errors have mean 0 under the target's actions, and not only under the logged ones.
+    """
+    sample, data = fit.sample, fit.sample.data
+    assert data.target is not None and sample.propensity is not None
+    ratio = np.minimum(data.target[data.here, data.taken] / sample.propensity, np.sqrt(len(data)) / 4)
+    return if_significant(fit, learn(trees, sample, ratio), either_sign=True) if np.ptp(ratio) else fit
 
 
 def value_step(trees: TreeLearner, fit: Fit) -> Fit:
@@ -187,6 +189,8 @@ def if_significant(fit: Fit, versions: Versions, either_sign: bool = False) -> F
     larger = grown(fit, versions, out_of_fold(fit.sample, versions))
     newest, data = np.eye(1, len(larger.theta), len(fit.theta))[0], fit.sample.data
     error = np.linalg.norm(np.bincount(data.group, larger.occupancy(newest) * larger.td_errors * data.narrowing))
+    if DEBUG:
+        print(f" (t {larger.theta[-1] / error:.1f})", end="")
     if (abs(larger.theta[-1]) if either_sign else larger.theta[-1]) <= SIGNIFICANT * error:
         return fit
     return retuned(larger) if _misfit(larger) < (1 - 5 * MATERIAL) * _misfit(fit) else larger

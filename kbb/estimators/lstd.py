@@ -19,6 +19,7 @@ from kbb.threads import in_parallel
 
 UNDERSMOOTHING = 10.0  # by which an undersmoothed fit divides the ridges
 MOST_UNDERSMOOTHED = 5e-4  # its largest ridge, as a share of a block's sum of squares
+MOST_VARIATION = 4.0  # of an occupancy: the sum of its sizes over its sum
 PINNING = 1e12  # a ridge, for each row, that leaves the data no say
 JITTER = 1e-7  # of a feature's sum of squares, which is what float32 leaves uncertain
 
@@ -76,7 +77,6 @@ class Fit:
         a, b = self.moments.whole
 
         def without(fold: int) -> Floats:
-            fold %= len(self.moments.a)  # half of a log has only every other fold
             return self.solver(a - self.moments.a[fold])(b - self.moments.b[fold] + self.pull)
 
         return np.column_stack(in_parallel(without, range(FOLDS)))
@@ -135,9 +135,20 @@ class Fit:
 
     @cached_property
     def undersmoothed(self) -> Fit:
-        """With far smaller ridges: noisier, but with little of the bias that an interval must not ignore."""
-        most = MOST_UNDERSMOOTHED * len(self.sample.data) * self.by_block(self.design.squares)
-        return replace(self, ridges=np.minimum(self.ridges / UNDERSMOOTHING, most))
+        """With far smaller ridges: noisier, but with little of the bias that an interval must not ignore.
+
+        Off-policy, such equations can be close to singular. That shows in an occupancy that is largely negative.
+        """
+        data, smaller = self.sample.data, self.ridges / UNDERSMOOTHING
+        most = MOST_UNDERSMOOTHED * len(data) * self.by_block(self.design.squares)
+        for ridges in (np.minimum(smaller, most), smaller):
+            fit = replace(self, ridges=ridges)
+            occupancy = (
+                np.ones(1) if data.target is None else fit.occupancy(self.mean_basis(data.start, data.start_weight))
+            )
+            if np.abs(occupancy).sum() < MOST_VARIATION * occupancy.sum():
+                return fit
+        return self
 
     @property
     def saturation(self) -> float:

@@ -14,6 +14,7 @@ from kbb.core.transitions import Transitions
 from kbb.estimators.bounds import check_bounds
 from kbb.estimators.brm import bellman_residual_minimisation
 from kbb.estimators.containment import contained
+from kbb.estimators.crossfit import without_luck
 from kbb.estimators.fvi import FittedValueIteration
 from kbb.estimators.horizon import within_horizon
 from kbb.estimators.inference import BIAS_SHARE, conclude, record
@@ -52,13 +53,15 @@ class Lstd:
         with serial_blas():
             setup = Setup(data, self.rng)
             start = SmoothStart(setup, self.options, self.rng)
-            return PolicyIteration(setup, start, self.grow, self.options.cautious, log).result(self.rng)
+            search = PolicyIteration(setup, start, self.grow, self.options.cautious, log, self.rng)
+            found = search.by_stages(data.objective) if data.objective.horizon else search.result()
+            return without_luck(data, found)
 
 
 def _finish(setup: Setup, stop_reason: StopReason, fit: Fit, data: Transitions) -> Evaluation:
-    result = conclude(fit, stop_reason, setup.logged, fit.held_out_errors)
+    result = conclude(fit, stop_reason, setup.logged)
     if data.objective.horizon:
-        result = within_horizon(fit, result, data.objective, data.discount)
+        result = within_horizon(fit, result, data.objective)
     allowance = np.hypot(result.bias_allowance, BIAS_SHARE * setup.edge.bias(data, result.occupancy))
     return check_bounds(data, replace(result, bias_allowance=float(allowance)))
 

@@ -28,6 +28,9 @@ class Moments:
     def __add__(self, other: Moments) -> Moments:
         return Moments(self.a + other.a, self.b + other.b)
 
+    def of_folds(self, folds: slice) -> Moments:
+        return Moments(self.a[folds], self.b[folds])
+
     @cached_property
     def whole(self) -> tuple[Floats, Floats]:
         return self.a.sum(0), self.b.sum(0)

@@ -18,18 +18,19 @@ from scipy.special import softmax
 
 from kbb.arrays import Flags, Floats, Ints
 from kbb.core.estimates import Estimate
-from kbb.core.results import Log, Search
-from kbb.estimators.bounds import check_bounds
+from kbb.core.objective import Objective
+from kbb.core.results import Chooser, Evaluation, Log, Search
 from kbb.estimators.containment import contained
 from kbb.estimators.crossfit import FEWEST_ROWS
+from kbb.estimators.horizon import Induction, Leg, within_horizon
 from kbb.estimators.inference import conclude, record
 from kbb.estimators.krylov import Grow
 from kbb.estimators.lstd import Fit
-from kbb.estimators.moments import Moments
 from kbb.estimators.sample import FOLDS
 from kbb.estimators.setup import Setup
 from kbb.estimators.start import SmoothStart
-from kbb.functions.choosers import Greedy, best_allowed, is_rare, pessimism_penalty
+from kbb.estimators.traps import sure_stays, with_traps
+from kbb.functions.choosers import Cautious, Greedy, best_allowed, cautious, greedy, is_rare
 
 MOST_STEPS = 12
 EXPLORING = 0.2  # the share of the first tilted policy that stays as logged; it falls with each step
@@ -39,34 +40,81 @@ DRAWS = 12  # combinations of the error draws, which are enough to size the nois
 
 
 class PolicyIteration:
-    def __init__(self, setup: Setup, start: SmoothStart, grow: Grow, cautious: bool, log: Log) -> None:
+    def __init__(
+        self, setup: Setup, start: SmoothStart, grow: Grow, is_cautious: bool, log: Log, rng: np.random.Generator
+    ) -> None:
         assert setup.behaviour is not None
-        self.setup, self.start, self.grow, self.cautious, self.log = setup, start, grow, cautious, log
-        self.data, self.behaviour = setup.sample.data, setup.behaviour if cautious else None
-        self.logged, self.support = setup.behaviour(self.data.states), setup.behaviour.support(self.data.states)
-        self.half = setup.sample.state_fold % 2
-        self.prior = _prior(self.support if cautious else np.ones_like(self.logged), self.data.allowed)
+        self.setup, self.start, self.grow, self.is_cautious, self.log, self.rng = (
+            setup,
+            start,
+            grow,
+            is_cautious,
+            log,
+            rng,
+        )
+        self.data, self.behaviour, self.half = setup.sample.data, setup.behaviour, setup.sample.state_fold % 2
+        self.logged, self.support = self.behaviour(self.data.states), self.behaviour.support(self.data.states)
+        self.prior = _prior(self.support if is_cautious else np.ones_like(self.logged), self.data.allowed)
         self.steps = 0
 
-    def result(self, rng: np.random.Generator) -> Search:
-        tuned, setup = self._start(), self.setup
+    def result(self) -> Search:
+        tuned = self._start()
         fit, thetas, stable = self._search(_with_smoother_contrasts(tuned))
-        draws = fit.whole(fit.noise)
-        errors = draws @ rng.standard_normal((draws.shape[1], DRAWS)) / np.sqrt(DRAWS)
-        q = fit.design.q(thetas)
-        if self.cautious:
-            q -= pessimism_penalty(self.support, fit.design.q(errors), self.data.allowed)[:, :, None]
-        crossed = contained(
-            self.start.retuned(contained(tuned.following(self._greedy(self._of_half(q, 1 - self.half)))))
-        )
-        scores = fit.design.basis.expansion(fit.sample.unit * np.column_stack([thetas[:, 0], errors]))
-        chooser = Greedy(scores, self.behaviour)
-        choices = chooser.decide(setup.data.states, setup.data.allowed).probabilities
-        served = setup.on_all_rows(crossed, setup.data.following(choices), self.log)
-        own = conclude(served, "policy_stable" if stable else "iteration_limit", setup.logged, served.held_out_errors)
-        return Search(
-            check_bounds(setup.data.following(choices), own), chooser, choices, [], partial(self._trial, crossed)
-        )
+        errors, stays = self._error_draws(fit), sure_stays(self.data) & self.setup.tuning.traps
+        chooser = self._chooser(fit, thetas[:, 0], errors)
+        swapped = self._decided(self._of_half(fit.design.q(thetas), 1 - self.half), fit.design.q(errors))
+        crossed = self._judged(tuned, swapped, stays)
+        if self.is_cautious and (crossed.sample.data.discount < self.data.discount).any():
+            # The search has been drawn into traps, so the log's usual action may do better.
+            usual = Cautious(self.behaviour, usual=True)
+            plain = self._judged(tuned, usual.decide(self.data.states, self.data.allowed).probabilities, stays)
+            if plain.sample.data.policy_value(plain.q) > crossed.sample.data.policy_value(crossed.q):
+                chooser, crossed = usual, plain
+        whole = self.setup.data
+        target = chooser.decide(whole.states, whole.allowed).probabilities
+        served = self.setup.on_all_rows(crossed, whole.following(target), self.log)
+        own = conclude(served, "policy_stable" if stable else "iteration_limit", self.setup.logged)
+        return Search(own, chooser, target, [], lambda half: self._trial(*self._half(crossed, half)))
+
+    def by_stages(self, objective: Objective) -> Search:
+        """With a horizon, backward induction is the search. The policy is renewed as the steps left double."""
+        assert objective.horizon
+        fit = self._start()
+        whole, errors = Induction.of(fit, objective), self._error_draws(fit)
+        halves = [replace(whole, folds=slice(half, FOLDS, 2)) for half in range(2)]
+        noise, target, swapped = fit.design.q(errors), self.prior, self.prior
+        thetas, legs = [list[Floats]()] * 3, list[Leg]()
+
+        def share(steps: int) -> float:  # of the noise, which adds up over the steps
+            return float(np.sqrt(steps * (1 - objective.survival)))
+
+        for last in sorted({*(2 ** np.arange(objective.horizon.bit_length())).tolist(), objective.horizon}):
+            if legs:
+                fit = fit.following(target)
+                record(self.log, fit)
+            thetas = [
+                each.backward(so_far, Leg(last, target, fit.moments))
+                for each, so_far in zip([whole, *halves], thetas, strict=True)
+            ]
+            legs.append(Leg(last, swapped, fit.following(swapped).moments if legs else fit.moments))
+            q = fit.design.q(np.column_stack([each[-1] for each in thetas]))
+            target, swapped = (
+                self._decided(self._of_half(q, half), share(last) * noise) for half in (self.half, 1 - self.half)
+            )
+        stages = [self._chooser(fit, thetas[0][steps], share(steps) * errors) for steps in objective.stages]
+        crossed, data = contained(fit.following(swapped)), self.setup.data
+        target = stages[-1].decide(data.states, data.allowed).probabilities
+        if self.setup.kept is None:
+            own = replace(whole, fit=crossed).evaluation(legs, conclude(crossed, "solved", self.logged))
+        else:  # another pass over a large log for every leg would cost too much, so one policy stands for them all
+            served = self.setup.on_all_rows(crossed, data.following(target), self.log)
+            own = within_horizon(served, conclude(served, "solved", self.setup.logged), objective)
+
+        def trial(half: int) -> Estimate:
+            part, endless = self._half(crossed, half)
+            return self._trial(part, replace(halves[half], fit=part).evaluation(legs, endless))
+
+        return Search(own, stages[-1], target, stages, trial)
 
     def _start(self) -> Fit:
         """The basis, grown while the first steps are taken."""
@@ -84,12 +132,12 @@ class PolicyIteration:
             history.append(_thetas(fit))
             thetas = np.mean(history, axis=0)
             q = fit.design.q(thetas)
-            greedy = self._greedy(q[:, :, 0])
-            gain = np.vdot(greedy - self.prior, q[:, :, 0])
-            stable = before is not None and np.vdot(greedy - before, q[:, :, 0]) <= STABLE * gain
+            best = self._greedy(q[:, :, 0])
+            gain = np.vdot(best - self.prior, q[:, :, 0])
+            stable = before is not None and np.vdot(best - before, q[:, :, 0]) <= STABLE * gain
             if stable or self.steps >= MOST_STEPS:
                 return fit, thetas, bool(stable)
-            fit, before = contained(fit.following(self._tilted(q))), greedy
+            fit, before = contained(fit.following(self._tilted(q))), best
 
     def _tilted(self, q: Floats) -> Floats:
         """The next policy, from Q of all rows and of each half, (m, n_actions, 3)."""
@@ -107,22 +155,45 @@ class PolicyIteration:
     def _of_half(self, q: Floats, half: Ints) -> Floats:
         return q[np.arange(len(q)), :, 1 + half if len(self.data) >= FEWEST_ROWS else 0]
 
-    def _trial(self, crossed: Fit, half: int) -> Estimate:
-        fit, group, kept = contained(_on_half(crossed, half)), self.setup.data.group, self.setup.kept
-        result = conclude(fit, "solved", self.logged, fit.td_errors)
-        return result.with_errors(fit.sample.data, group if kept is None else group[kept], group[-1] + 1)
+    def _error_draws(self, fit: Fit) -> Floats:
+        """(size, DRAWS) whose outer products add up to about the covariance of θ's error."""
+        return fit.whole(fit.noise) @ self.rng.standard_normal((fit.noise.shape[1], DRAWS)) / np.sqrt(DRAWS)
+
+    def _chooser(self, fit: Fit, theta: Floats, errors: Floats) -> Chooser:
+        scores = fit.design.basis.expansion(fit.sample.unit * np.column_stack([theta, errors]))
+        return Cautious(self.behaviour, scores) if self.is_cautious else Greedy(scores, None)
+
+    def _decided(self, q: Floats, errors: Floats) -> Floats:
+        """(m, n_actions) what such a chooser does at the sample's states."""
+        allowed = self.data.allowed
+        return (cautious(q, errors, self.support, allowed) if self.is_cautious else greedy(q, allowed)).probabilities
+
+    def _judged(self, fit: Fit, target: Floats, stays: Flags) -> Fit:
+        sample = fit.sample.following(target)
+        fit = replace(fit, sample=replace(sample, data=with_traps(sample.data, stays)))
+        return contained(self.start.retuned(contained(fit.following(target))))
+
+    def _half(self, crossed: Fit, half: int) -> tuple[Fit, Evaluation]:
+        fit = contained(_on_half(crossed, half))
+        return fit, conclude(fit, "solved", self.logged, served=False)
+
+    def _trial(self, half: Fit, result: Evaluation) -> Estimate:
+        group, kept = self.setup.data.group, self.setup.kept
+        return result.with_errors(half.sample.data, group if kept is None else group[kept], group[-1] + 1)
 
 
 def _prior(logged: Floats, allowed: Flags | None) -> Floats:
-    """The logged policy, kept to the allowed actions that it supports, or else to the least rare of them."""
-    prior = np.where(is_rare(logged), 0, logged if allowed is None else logged * allowed)
-    usual = np.arange(len(logged)), best_allowed(logged, allowed)
-    prior[usual] = logged[usual]
+    """The logged policy, kept to the allowed actions, and to those that are not rare if there are any."""
+    prior = logged if allowed is None else logged * allowed
+    common = prior * ~is_rare(logged)
+    prior = np.where(common.any(1, keepdims=True), common, prior)
     return prior / prior.sum(1, keepdims=True)
 
 
 def _with_smoother_contrasts(fit: Fit) -> Fit:
     """A saturated basis's misfit passes for differences between actions, and a search would act on them."""
+    if not fit.sample.tuning.smoother_contrasts:
+        return fit
     return replace(fit, ridges=fit.ridges * np.resize([1, 1 + CONTRAST_RIDGE * fit.saturation**4], len(fit.ridges)))
 
 
@@ -136,5 +207,5 @@ def _on_half(fit: Fit, half: int) -> Fit:
     mine = sample.fold % 2 == half
     starts = data.start_weight * (mine[data.start_row] | (data.start_row < 0))
     data = replace(data, start_weight=starts / starts.sum()) if starts.any() else data
-    moments = Moments(fit.moments.a[folds], fit.moments.b[folds])
+    moments = fit.moments.of_folds(folds)
     return replace(fit, sample=replace(sample, data=data, weight=sample.weight * mine), moments=moments)

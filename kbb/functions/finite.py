@@ -9,7 +9,7 @@ import numpy as np
 
 from kbb.arrays import Flags, Floats, Ints
 from kbb.core.results import Decision
-from kbb.functions.choosers import greedy
+from kbb.functions.choosers import greedy, wary
 from kbb.functions.lookup import RowIndex, is_label
 from kbb.functions.parts import part
 
@@ -88,11 +88,3 @@ class WaryChooser:
     def decide(self, states: Floats, allowed: Flags | None) -> Decision:
         rows = self.index.find(states)
         return wary(self.gain[rows], self.fallback[rows], allowed)
-
-
-def wary(gain: Floats, fallback: Floats, allowed: Flags | None) -> Decision:
-    best = greedy(gain, allowed).probabilities
-    fallback = fallback if allowed is None else fallback * allowed
-    total = fallback.sum(axis=1, keepdims=True)
-    keeps = ((best * gain).sum(axis=1, keepdims=True) <= 0) & (total > 0)
-    return Decision(np.where(keeps, fallback / np.where(keeps, total, 1), best), keeps[:, 0])

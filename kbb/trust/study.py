@@ -15,6 +15,7 @@ from kbb.core.transitions import Transitions
 from kbb.errors import InputError
 from kbb.estimators.crossfit import cross_fitted
 from kbb.estimators.edges import find_edge
+from kbb.estimators.fallback import as_logged
 from kbb.estimators.tabular.states import is_finite
 from kbb.functions.encoding import Encoding
 from kbb.functions.stages import Stages
@@ -65,7 +66,7 @@ def study(
     objective = Objective(question.options.horizon)
     data, logged = replace(data, objective=objective), logged and replace(logged, objective=objective)
     events = question.columns.layout == "events"
-    estimator, search, baseline = estimator or estimator_for(data, question, encoding, rng), None, None
+    free, estimator, search = estimator is None, estimator or estimator_for(data, question, encoding, rng), None
     if optimal := data.action is not None and data.target is None:
         search = estimator.optimise(data, log)
         result, asked = search.evaluation, data.following(search.target)
@@ -73,8 +74,22 @@ def study(
         result, asked = estimator.evaluate(data, log), data
     if not question.compares:  # a large log's basis would stay in memory through the next fit
         result = replace(result, again=None)
+    estimate, caveats = cross_fitted(data, search) if search else (result.with_errors(data), [])
+    on_policy, baseline = logged is None and data.action is None, None
+    if not on_policy:
+        baseline, lacking = _baseline(logged or data.as_logged(), question, encoding)
+        caveats += lacking
+    if (
+        search
+        and baseline
+        and estimate.value < baseline.estimate.value
+        and getattr(question.options, "cautious", False)
+    ):
+        caveats.append(_losing(estimate - baseline.estimate, free))
+        if free:
+            search = as_logged(data, estimator, rng)
+            result, asked, estimate = search.evaluation, data.following(search.target), baseline.estimate
     shares = importance(asked, result, encoding.names, rng)
-    estimate, untested = cross_fitted(data, search) if search else (result.with_errors(data), [])
     findings = Findings(
         policy_value=estimate.interval(),
         stop_reason=result.stop_reason,
@@ -83,32 +98,38 @@ def study(
         cross_checks=[] if optimal or objective.horizon else cross_checks(data, result, estimate),
         settings=result.settings,
     )
-    findings.warn(*result.caveats, *untested)
-    if logged is None and data.action is None:
+    findings.warn(*result.caveats, *caveats)
+    if on_policy:
         findings.calibration = calibrate(data, result)
         if objective.horizon or events:
             findings.backtest = backtest(data, lambda past: estimator_for(past, question, encoding, rng, served=False))
             widen(findings)
     else:
         findings.overlap = overlap(result)
-        logged = data.as_logged() if logged is None else logged
-        baseline = _compare(logged, estimate, estimator_for(logged, question, encoding, rng, served=False), findings)
+    if baseline:  # only the logged policy's returns are in the log, so the calibration is its own
+        findings.logged_value, findings.lift = baseline.estimate.interval(), (estimate - baseline.estimate).interval()
+        findings.calibration = calibrate(baseline.asked, baseline.evaluation)
     findings.warn(*([] if events else _edge_warnings(data, encoding.names)), *_warnings(findings, len(data), optimal))
     stages = Stages.of(objective, result.stages, search.stages if search else []) if result.stages else None
     return Study(result, findings, asked, search.chooser if search else None, stages, estimate, baseline)
 
 
-def _compare(logged: Transitions, estimate: Estimate, estimator: Estimator, findings: Findings) -> Answer | None:
-    """Add the logged policy's value, the lift over it, and the calibration, which only its returns can show."""
+def _baseline(logged: Transitions, question: Question, encoding: Encoding) -> tuple[Answer | None, list[Caveat]]:
+    """The logged policy's value, from the seed's first random numbers, just as a job about that policy finds it."""
+    estimator = estimator_for(logged, question, encoding, np.random.default_rng(question.seed), served=False)
     try:
         result = estimator.evaluate(logged, Log())
     except InputError as error:
-        findings.warn(Caveat("no_lift", f"There is no lift, because the logged policy has no value. {error.detail}"))
-        return None
-    baseline = result.with_errors(logged)
-    findings.logged_value, findings.lift = baseline.interval(), (estimate - baseline).interval()
-    findings.calibration = calibrate(logged, result)
-    return Answer(logged, result, baseline)
+        return None, [Caveat("no_lift", f"There is no lift, because the logged policy has no value. {error.detail}")]
+    return Answer(logged, result, result.with_errors(logged)), []
+
+
+def _losing(lift: Estimate, replaced: bool) -> Caveat:
+    found = (
+        f"On episodes that did not choose it, the best policy found earns {-lift.value:.3g} less than the logged one"
+    )
+    done = "so this model keeps to the logged policy" if replaced else "which the limits that were set may not allow"
+    return Caveat("no_better_policy", f"{found}, {done}.")
 
 
 def _edge_warnings(data: Transitions, columns: list[str]) -> Iterator[Caveat]:

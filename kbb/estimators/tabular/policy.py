@@ -16,7 +16,8 @@ from kbb.core.results import Chooser, Decision
 from kbb.estimators.tabular.chain import EmpiricalMdp, normalised
 from kbb.estimators.tabular.noise import Noise, probes
 from kbb.estimators.tabular.outlook import Outlook, Stage, backward_induction, follow, for_ever
-from kbb.functions.finite import StateIndex, WaryChooser, wary
+from kbb.functions.choosers import wary
+from kbb.functions.finite import StateIndex, WaryChooser
 from kbb.functions.lookup import fingerprints
 from kbb.functions.predictor import drawn, expected
 

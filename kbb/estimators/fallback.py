@@ -1,0 +1,31 @@
+"""What is served when a search finds nothing better than the log: the logged policy itself."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from kbb.core.results import Chooser, Estimator, Log, Search
+from kbb.core.transitions import Transitions
+from kbb.estimators.behaviour import fit_behaviour
+from kbb.estimators.tabular.chain import EmpiricalMdp
+from kbb.estimators.tabular.states import is_finite, number_states
+from kbb.functions.choosers import Cautious
+from kbb.functions.finite import StateIndex, WaryChooser
+
+
+def as_logged(data: Transitions, estimator: Estimator, rng: np.random.Generator) -> Search:
+    bare = data.without_history()
+    chooser = _by_state(bare) if is_finite(bare) else Cautious(fit_behaviour(bare, rng))
+    asked = data.following(chooser.decide(bare.states, data.allowed).probabilities)
+    result = estimator.evaluate(asked, Log())
+    assert asked.target is not None
+    return Search(result, chooser, asked.target, [], lambda _: result.with_errors(asked))
+
+
+def _by_state(data: Transitions) -> Chooser:
+    """A state that the log never leaves takes the actions as often as the whole log does."""
+    mdp = EmpiricalMdp(data, number_states(data))
+    shares = np.where(
+        mdp.behaviour.any(1, keepdims=True), mdp.behaviour, np.bincount(data.taken, data.weight, data.n_actions)
+    )
+    return WaryChooser(StateIndex(mdp.states.rows, data.levels), np.zeros(mdp.shape), shares)
