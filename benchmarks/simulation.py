@@ -67,15 +67,23 @@ def simulate(problem, rows, seed):
     return pa.table(state_columns(problem, x) | {"episode": episode, "step": step} | outcome)
 
 
-def evaluate(problem, log, policy="logged", **settings):
-    """`policy` is "logged", "target" or "optimal"."""
-    if policy == "target" and problem.continuous:
-        policy = {"kind": "columns", "action": "planned"}
-    elif policy == "target":
-        policy = {"kind": "columns", "probabilities": {str(a): f"p{a}" for a in range(problem.n_actions)}}
+def request(problem, policy):
+    """The roles, and the policy for "logged", "target" or "optimal", as a job has them."""
     roles = {"state": list(problem.columns), "categorical": list(problem.categorical)}
     roles |= {"next_state": [f"next_{name}" for name in problem.columns]} if problem.pairs else {"time": "step"}
-    return kbb.evaluate(log, problem.gamma, policy=policy, **roles, **settings)
+    if policy != "target":
+        return {"columns": roles, "policy": {"kind": policy}}
+    if problem.continuous:
+        return {"columns": roles, "policy": {"kind": "columns", "action": "planned"}}
+    chances = {str(action): f"p{action}" for action in range(problem.n_actions)}
+    return {"columns": roles, "policy": {"kind": "columns", "probabilities": chances}}
+
+
+def evaluate(problem, log, policy="logged", **settings):
+    asked = request(problem, policy)
+    return kbb.evaluate(
+        log, problem.gamma, policy=asked["policy"] if policy == "target" else policy, **asked["columns"], **settings
+    )
 
 
 def horizon(problem, share):

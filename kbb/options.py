@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, PrivateAttr
 
 from kbb.errors import InputError
+from kbb.tuning import DEFAULT, Tuning
 from kbb.validation import FailsFast
 
 Method = Literal["kbb", "fvi", "brm", "lstd", "vi", "exact"]
@@ -32,6 +33,18 @@ class SampledOptions(FailsFast):
         description="For the `optimal` policy: keep to actions that the log supports, and to the logged choice "
         "where the gain is within the noise.",
     )
+
+    _tuning: Tuning = PrivateAttr(DEFAULT)
+
+    @property
+    def tuning(self) -> Tuning:
+        """The heuristics in force. They are not options: only the ablation benchmark changes them."""
+        return self._tuning
+
+    def tuned(self, tuning: Tuning) -> Self:
+        changed = self.model_copy()
+        changed._tuning = tuning
+        return changed
 
 
 class LstdOptions(SampledOptions):

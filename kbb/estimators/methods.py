@@ -43,7 +43,7 @@ class Lstd:
 
     def evaluate(self, data: Transitions, log: Log) -> Evaluation:
         with serial_blas():
-            setup, on_fit = Setup(data, self.rng), partial(record, log)
+            setup, on_fit = Setup(data, self.rng, self.options.tuning), partial(record, log)
             start = SmoothStart(setup, self.options, self.rng)
             fit, stop_reason = self.grow(contained(start.fit(setup.sample, on_fit)), on_fit)
             fit, finish = setup.on_all_rows(fit, setup.data, log), partial(_finish, setup, stop_reason)
@@ -51,7 +51,7 @@ class Lstd:
 
     def optimise(self, data: Transitions, log: Log) -> Search:
         with serial_blas():
-            setup = Setup(data, self.rng)
+            setup = Setup(data, self.rng, self.options.tuning)
             start = SmoothStart(setup, self.options, self.rng)
             search = PolicyIteration(setup, start, self.grow, self.options.cautious, log, self.rng)
             found = search.by_stages(data.objective) if data.objective.horizon else search.result()

@@ -11,9 +11,9 @@ import numpy as np
 from kbb.arrays import Floats, Ints
 from kbb.core.traces import sum_ahead, sum_behind
 from kbb.core.transitions import Transitions
-from kbb.core.tuning import DEFAULT, Tuning
 from kbb.estimators.innovations import Innovations
 from kbb.functions.trees import Trees
+from kbb.tuning import DEFAULT, Tuning
 
 LAMBDA = 0.8
 FOLDS = 4

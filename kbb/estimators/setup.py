@@ -9,7 +9,6 @@ import numpy as np
 from kbb.arrays import Flags
 from kbb.core.results import Log
 from kbb.core.transitions import Transitions
-from kbb.core.tuning import DEFAULT, Tuning
 from kbb.estimators.behaviour import fit_behaviour
 from kbb.estimators.containment import contained
 from kbb.estimators.design import Streamed
@@ -18,6 +17,7 @@ from kbb.estimators.inference import record
 from kbb.estimators.lstd import Fit
 from kbb.estimators.sample import LAMBDA, Sample, draw_clusters
 from kbb.estimators.weights import reweighted
+from kbb.tuning import DEFAULT, Tuning
 
 STORED_ROWS = 100_000  # beyond these the basis is learned on part of the log, which grows slowly with it
 MOST_STORED_ROWS = 300_000
