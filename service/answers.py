@@ -108,7 +108,8 @@ def in_brief(session: Session, row: Resource, name: str, *to_policy: str) -> dic
         emptied = func.json_replace(column, ".".join(("$", *path)), func.json_object())
     else:
         emptied = func.jsonb_set(cast(column, JSONB), cast(list(path), ARRAY(Text)), func.jsonb_build_object())
-    text, is_table = cast(column, Text), column[(*to_policy, "kind")].as_string() == "table"
+    text = cast(column, Text)
+    is_table = text.contains('{"kind": "table", "probabilities": {')  # cheaper than having it parsed a second time
     brief = case((func.length(text) <= BRIEF_BYTES, text), (is_table, cast(emptied, Text)), else_=text)
     found = session.scalar(select(brief).where(type(row).id == row.id))
     if found is None:
