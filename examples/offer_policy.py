@@ -1,27 +1,32 @@
-"""Would a new offer policy pay? The log of the old one can tell."""
+"""Which offer policy pays best, and can it be written as a few rules? The log of the old policy can tell."""
 
 import kbb
 
 log = kbb.examples.subscribers(customers=10_000)
+roles = {
+    "state": ["engagement", "tenure", "plan"],
+    "action": "offer",
+    "reward": "revenue",
+    "terminal": "churned",
+    "episode": "customer",
+    "time": "month",
+}
 
-# The column `proposed` holds the offer that the new policy would have made in each row.
+rescue = {"when": {"engagement": {"below": 0.3}}, "action": "discount"}
 model = kbb.evaluate(
     log,
     gamma=0.98,
-    policy={"kind": "columns", "action": "proposed"},
-    state=["engagement", "tenure", "plan"],
-    action="offer",
-    reward="revenue",
-    terminal="churned",
-    episode="customer",
-    time="month",
+    policy={"kind": "optimal", "depth": 2},
+    alternatives={
+        "proposed": "columns:proposed",  # the column holds the offer that this policy would have made in each row
+        "rescue": {"kind": "rules", "rules": [rescue], "otherwise": "none"},
+        "never": "constant:none",
+    },
+    outcomes=["churned"],
+    **roles,
 )
 print(model)
 
-lift = model.summary.lift
-if lift.low > 0:
-    print(f"It pays: about {lift.estimate:.0f} more for each new customer.")
-elif lift.high < 0:
-    print(f"It does not pay: about {-lift.estimate:.0f} less for each new customer.")
-else:
-    print("The log cannot tell the two policies apart.")
+ranking = model.summary.rankings[0]
+print(f"\nBest: {ranking.best}. Not shown to be worse: {', '.join(ranking.tied) or 'none'}.")
+print(f"The best rules of two questions are:\n{model.summary.rules}")

@@ -56,9 +56,9 @@ def run(
         from kbb import mdp
 
         return mdp.solve(source, question, policy_model=policy_model, on_iteration=on_iteration)
-    from kbb.estimators.advantage import fit_advantage  # these import XGBoost, which a check does not need
+    from kbb.decisions.deciding import decide  # these import XGBoost, which a check does not need
+    from kbb.estimators.advantage import fit_advantage
     from kbb.history.fitting import fit_onward, remembering
-    from kbb.trust.study import study
 
     prepared = prepare(source, question, policy_model.predictor if policy_model else None)
     until, spent = _end_of_events(source, prepared), _last_rows_earn(source, prepared)
@@ -67,7 +67,7 @@ def run(
     _refuse_endless(prepared)
     question, encoding, data, log = prepared.question, prepared.encoding, prepared.transitions, Log(on_iteration)
     past = remembering(prepared, until)
-    found = study(past.data, question, past.encoding, np.random.default_rng(question.seed), log, past.logged)
+    found = decide(prepared, past, log)
     found.findings.history = past.names
     result, stages, history = past.served(found.asked, found.evaluation, found.stages)
     advantage = None
@@ -77,6 +77,7 @@ def run(
             encoding = replace(encoding, actions=actions)
     policy = Learned(found.chooser, data.n_actions, prepared.permissions) if found.chooser else prepared.policy
     predictor = Predictor(encoding, result.value, policy, _support(data), prepared.endings, advantage, stages, history)
+    predictor = replace(predictor, minimises=question.goal == "minimise")
     if spent:
         predictor = replace(predictor, onward=fit_onward(found.asked, result.q, len(encoding.features)))
     known = data.here if prepared.logged is None else np.arange(len(data), len(data.states))
@@ -133,7 +134,8 @@ def _solve_finite(prepared: Prepared) -> None:
     """Only the solve, which is quick, shows whether some state of a finite chain earns for ever."""
     estimator = TabularEstimator(prepared.encoding, np.random.default_rng(0))
     solve = estimator.optimise if isinstance(prepared.question.policy, OptimalPolicy) else estimator.evaluate
-    solve(prepared.transitions, Log())
+    data = prepared.transitions
+    solve(replace(data, reward=-data.reward) if prepared.question.goal == "minimise" else data, Log())
 
 
 def _support(data: Transitions) -> Support:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
+import pyarrow as pa
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from kbb import evaluation
@@ -15,7 +17,7 @@ from kbb.data import Usage
 from kbb.errors import InputError
 from kbb.models.model import Model, load
 from kbb.options import Method, with_horizon
-from kbb.question import Question, policy_from_text
+from kbb.question import FunctionPolicy, Question, policy_from_text
 from kbb.report import Iteration
 from kbb.tables import ReadOptions, Table, read
 
@@ -33,6 +35,10 @@ def evaluate(
     gamma: float,
     *,
     policy: Any = None,
+    goal: Literal["maximise", "minimise"] = "maximise",
+    alternatives: Mapping[str, Any] | None = None,
+    outcomes: str | Sequence[str] = (),
+    segments: str | Sequence[str] = (),
     horizon: int | None = None,
     method: Method = "kbb",
     options: Mapping[str, Any] | None = None,
@@ -48,7 +54,12 @@ def evaluate(
             square matrix of probabilities, which takes `reward`, `start` and `terminal_states`.
         gamma: What a reward one step later is worth, from 0 to 1.
         policy: "logged" (the default), "uniform", "optimal", a short form of the command line such as
-            "constant:discount", a dict as in a job, or a `Model` to be greedy in.
+            "constant:discount", a dict as in a job, a `Model` to be greedy in, or a function from a table of states
+            to actions or probabilities. Its table is a pandas or polars frame or a dict if `data` is, and else Arrow.
+        goal: "minimise" where the reward is a cost.
+        alternatives: More policies to compare, by name, in any of those forms but a `Model`.
+        outcomes: More columns to total as the reward is.
+        segments: Columns by whose value in an episode's first row the answers are also split.
         horizon: Count only the next so many steps. It is short for `options={"horizon": ...}`.
         method: "kbb", "fvi", "brm" or "lstd", and for a spec also "vi" or "exact".
         options: The method's options.
@@ -61,9 +72,8 @@ def evaluate(
         InputError: Names the field, row or value at fault, and the remedy.
     """
     data, roles = _with_matrix_as_spec(data, reading, roles)
-    question, earlier = _question(
-        gamma, policy, roles, method=method, options=with_horizon(options, horizon), seed=seed
-    )
+    asked = {"gamma": gamma, "goal": goal, "outcomes": outcomes, "segments": segments, "method": method, "seed": seed}
+    question, earlier = _question(data, policy, alternatives, roles, options=with_horizon(options, horizon), **asked)
     return evaluation.run(_source(data, reading), question, policy_model=earlier, on_iteration=on_iteration)
 
 
@@ -72,25 +82,52 @@ def check(
     gamma: float,
     *,
     policy: Any = None,
+    goal: Literal["maximise", "minimise"] = "maximise",
+    alternatives: Mapping[str, Any] | None = None,
+    outcomes: str | Sequence[str] = (),
+    segments: str | Sequence[str] = (),
     horizon: int | None = None,
     reading: Mapping[str, Any] | None = None,
     **roles: Any,
 ) -> Usage | None:
     """What `evaluate` would take from a table, without fitting. For a spec, only that it can be answered."""
     data, roles = _with_matrix_as_spec(data, reading, roles)
-    question, earlier = _question(gamma, policy, roles, options=with_horizon(None, horizon))
+    asked = {"gamma": gamma, "goal": goal, "outcomes": outcomes, "segments": segments}
+    question, earlier = _question(data, policy, alternatives, roles, options=with_horizon(None, horizon), **asked)
     return evaluation.check(_source(data, reading), question, earlier)[1]
 
 
-def _question(gamma: float, policy: Any, roles: dict[str, Any], **rest: Any) -> tuple[Question, Model | None]:
-    earlier = policy if isinstance(policy, Model) else None
-    if earlier:
-        policy = {"kind": "model", "model": "(given)"}
-    elif isinstance(policy, str):
-        policy = policy_from_text(policy)
-        earlier = load(policy["model"]) if policy.get("kind") == "model" and "model" in policy else None
+def _question(
+    data: Any, policy: Any, alternatives: Mapping[str, Any] | None, roles: dict[str, Any], **rest: Any
+) -> tuple[Question, Model | None]:
+    earlier, asked = policy if isinstance(policy, Model) else None, _policy(policy, data)
+    if isinstance(policy, str) and asked.get("kind") == "model" and "model" in asked:
+        earlier = load(asked["model"])
+    if isinstance(alternatives, Mapping):
+        alternatives = {name: _policy(each, data) for name, each in alternatives.items()}
     columns = dict(roles.pop("columns", None) or {}) | roles
-    return _validated(Question, {"gamma": gamma, "policy": policy, "columns": columns, **rest}), earlier
+    fields = {"policy": asked, "alternatives": alternatives or {}, "columns": columns}
+    return _validated(Question, fields | rest), earlier
+
+
+def _policy(policy: Any, data: Any) -> Any:
+    """As a request has it."""
+    if isinstance(policy, Model):
+        return {"kind": "model", "model": "(given)"}
+    if callable(policy):
+        convert = _in_form_of(data)
+        return FunctionPolicy.of(getattr(policy, "__name__", "function"), lambda states: policy(convert(states)))
+    return policy_from_text(policy) if isinstance(policy, str) else policy
+
+
+def _in_form_of(data: Any) -> Callable[[pa.Table], Any]:
+    """What turns an Arrow table into the kind of table that the user works with."""
+    if isinstance(data, Mapping):
+        return lambda table: {name: table[name].to_numpy() for name in table.column_names}
+    package = type(data).__module__.partition(".")[0]
+    if package == "polars":
+        return sys.modules[package].from_arrow
+    return lambda table: table.to_pandas() if package == "pandas" else table
 
 
 def _with_matrix_as_spec(

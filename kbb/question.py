@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -318,6 +319,14 @@ def policy_from_text(text: str) -> dict[str, Any]:
     )
 
 
+@contextmanager
+def naming_alternative(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(error.code, f"Alternative {name!r}: {error.detail}") from None
+
+
 class Question(Strict):
     """Everything about an evaluation but its data."""
 
@@ -339,6 +348,10 @@ class Question(Strict):
         max_length=MOST_SEGMENTS,
         description="Columns by whose value in an episode's first row the answers are also split, each by itself.",
     )
+
+    @property
+    def policies(self) -> list[Policy]:
+        return [*([self.policy] if self.policy else []), *self.alternatives.values()]
 
     @property
     def compares(self) -> bool:

@@ -40,9 +40,10 @@ def test_lifetime_value(logged_value):
 
 
 def test_offer_policy(logged_value, capsys):
-    lift = run("offer_policy")["lift"]
+    rows = run("offer_policy")["model"].summary.comparisons
+    lift = next(row.difference for row in rows if (row.policy, row.baseline) == ("proposed", "logged"))
     assert lift.low < true_value(lambda engagement, _: examples._proposed_offer(engagement)) - logged_value < lift.high
-    assert "It pays" in capsys.readouterr().out
+    assert "otherwise: " in capsys.readouterr().out
 
 
 def test_machine_repair():

@@ -11,8 +11,8 @@ FORBIDDEN = {"service", "fastapi", "starlette", "uvicorn", "httpx", "sqlalchemy"
 # From the bottom up. A module may import only from its own place and from those before it.
 LAYERS = (
     *("arrays", "errors", "threads", "tuning", "validation", "options", "question", "report"),
-    *("core", "tables", "functions", "data", "learners", "estimators", "history", "trust", "models", "mdp"),
-    *("examples", "evaluation", "interface", "__init__"),
+    *("core", "tables", "functions", "data", "learners", "estimators", "history", "trust", "decisions"),
+    *("models", "mdp", "examples", "evaluation", "interface", "__init__"),
 )
 
 

@@ -21,11 +21,16 @@ class Estimate:
     errors: Floats  # (groups,) independent, with mean 0
     bias_allowance: float = 0.0
     upside: float = 0.0  # how much too low the value may be by construction
+    downside: float = 0.0  # how much too high
+
+    def __neg__(self) -> Estimate:
+        return Estimate(0 - self.value, -self.errors, self.bias_allowance, self.downside, self.upside)
 
     def __sub__(self, other: Estimate) -> Estimate:
         """The paired difference: noise that both estimates had in a group cancels."""
         bias_allowance = float(np.hypot(self.bias_allowance, other.bias_allowance))
-        return Estimate(self.value - other.value, self.errors - other.errors, bias_allowance, self.upside)
+        sides = self.upside + other.downside, self.downside + other.upside
+        return Estimate(self.value - other.value, self.errors - other.errors, bias_allowance, *sides)
 
     @property
     def margin(self) -> float:
@@ -42,4 +47,6 @@ class Estimate:
 
     def interval(self) -> Interval:
         margin = self.margin
-        return Interval(estimate=self.value, low=self.value - margin, high=self.value + margin + self.upside)
+        return Interval(
+            estimate=self.value, low=self.value - margin - self.downside, high=self.value + margin + self.upside
+        )

@@ -12,6 +12,7 @@ from kbb.arrays import Flags, Floats, Ints
 from kbb.core.transitions import Transitions
 from kbb.data.controls import is_continuous
 from kbb.data.roles import as_list
+from kbb.data.steps import Notes
 from kbb.errors import InputError
 from kbb.functions.encoding import Encoding
 from kbb.functions.lookup import RowIndex
@@ -27,9 +28,21 @@ from kbb.functions.policies import (
     probability_table,
 )
 from kbb.functions.predictor import Predictor
+from kbb.functions.rules import Called, Written
 from kbb.functions.sources import Records, Rows, Source, refuse_any
-from kbb.question import Columns, ColumnsPolicy, ConstantPolicy, ModelPolicy, Policy, TablePolicy, UniformPolicy
-from kbb.tables import label
+from kbb.question import (
+    Columns,
+    ColumnsPolicy,
+    ConstantPolicy,
+    FunctionPolicy,
+    ModelPolicy,
+    OptimalPolicy,
+    Policy,
+    RulesPolicy,
+    TablePolicy,
+    UniformPolicy,
+)
+from kbb.tables import Table, label
 
 MOST_ACTIONS = 1000
 MOST_PROBABILITIES = 500_000_000  # one for each action at each state
@@ -84,7 +97,9 @@ def permissions_for(columns: Columns, actions: list[str]) -> Permissions:
     return Permissions([by_action.get(action) for action in actions])
 
 
-def rule_for(policy: Policy, columns: Columns, encoding: Encoding, earlier: Predictor | None) -> Rule | None:
+def rule_for(
+    policy: Policy, columns: Columns, encoding: Encoding, earlier: Predictor | None, table: Table
+) -> Rule | None:
     """The policy as a model keeps it, or None for one that is yet to be learned."""
     actions = encoding.actions
     match policy:
@@ -102,11 +117,41 @@ def rule_for(policy: Policy, columns: Columns, encoding: Encoding, earlier: Pred
             return ActionColumn(name, actions)
         case TablePolicy():
             return _state_table(policy, encoding)
+        case RulesPolicy():
+            return Written.of(policy, actions, permissions_for(columns, actions), partial(never_logged, logged=actions))
+        case FunctionPolicy():
+            called = Called(encoding.features, [table.kind(feature.name) for feature in encoding.features], actions)
+            called.call = policy.call
+            return called
+        case OptimalPolicy():
+            budget_of(policy, actions)
         case ModelPolicy() if earlier:
             return Borrowed(
                 earlier.encoding, earlier.chooser, permissions_for(columns, earlier.encoding.actions), actions
             )
     return None
+
+
+def budget_of(policy: OptimalPolicy, actions: list[str]) -> Floats:
+    """(n_actions,) the largest share of the steps that each action may take."""
+    budget = {label(action): share for action, share in (policy.budget or {}).items()}
+    if strays := [action for action in budget if action not in actions]:
+        raise InputError("bad_policy", f"`budget` names {strays[0]!r}, which is not a logged action: {actions[:20]}.")
+    shares = np.array([budget.get(action, 1.0) for action in actions])
+    if shares.max() < 1:
+        raise InputError("bad_policy", "`budget` caps every action. Leave out one, to be taken on the other steps.")
+    return shares
+
+
+def note_unseen_values(rule: Rule | None, source: Source, notes: Notes) -> None:
+    """A rule that lists a value which no row has is usually misspelt, and would quietly never apply."""
+    for column in rule.columns if isinstance(rule, Written) else []:
+        seen = source.labels(column.name)[0] if column.labels else []
+        if unseen := [text for text in column.labels or [] if text not in seen]:
+            problem = f"A rule tests whether {column.name!r} is {unseen[0]!r}, which no row shows. It has {seen[:20]}."
+            if len(unseen) == len(column.labels or []):
+                raise InputError("bad_policy", f"{problem} Correct or remove the rule.")
+            notes.warn("rule_value_unseen", problem)
 
 
 def with_target(

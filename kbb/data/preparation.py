@@ -8,13 +8,22 @@ import numpy as np
 
 from kbb.arrays import Flags, Floats, Ints
 from kbb.core.transitions import Transitions
-from kbb.data.actions import logged_actions, permissions_for, propensities, rule_for, usable_actions, with_target
+from kbb.data.actions import (
+    logged_actions,
+    note_unseen_values,
+    permissions_for,
+    propensities,
+    rule_for,
+    usable_actions,
+    with_target,
+)
 from kbb.data.controls import control_for, is_continuous, with_controls
 from kbb.data.counts import repeated
 from kbb.data.meaning import read_roles, steps_of
 from kbb.data.reading import Reading
 from kbb.data.resolution import resolve
 from kbb.data.roles import as_list
+from kbb.data.segments import Segmentation, segmentation
 from kbb.data.spans import unit_of
 from kbb.data.states import ending_labels
 from kbb.data.steps import Notes, Steps
@@ -24,7 +33,7 @@ from kbb.functions.encoding import Encoding, fit_features
 from kbb.functions.policies import Control, Permissions, Rule
 from kbb.functions.predictor import Predictor
 from kbb.functions.sources import Rows, refuse_any
-from kbb.question import Columns, ColumnsPolicy, ModelPolicy, Question
+from kbb.question import Columns, ColumnsPolicy, ModelPolicy, Question, RulesPolicy, naming_alternative
 from kbb.report import Caveat
 from kbb.tables import Table
 
@@ -42,6 +51,9 @@ class Prepared:
     endings: list[str] = field(default_factory=list)  # with one state column: the states that are worth 0
     logged: Transitions | None = None  # with continuous actions, the same rows without them
     taken: tuple[list[str], Ints] | None = None  # for the logged policy: the actions' labels, and each step's code
+    alternatives: dict[str, Prepared] = field(default_factory=dict)  # the same rows, for other policies
+    outcomes: dict[str, Floats] = field(default_factory=dict)  # (n,) each, to be totalled as the reward is
+    segments: list[Segmentation] = field(default_factory=list)
 
 
 def prepare(table: Table, question: Question, policy_model: Predictor | None = None) -> Prepared:
@@ -76,10 +88,19 @@ def prepare(table: Table, question: Question, policy_model: Predictor | None = N
             data, time=table.times(columns.time)[steps.leaving.rows] * (-1) ** (columns.order == "descending")
         )
     prepared = Prepared(data, encoding, question.model_copy(update={"columns": columns}), usage)
+    alternatives = {name: _alternative(name, prepared, steps, notes) for name in question.alternatives}
     if question.policy and question.policy.kind != "logged":
         prepared = _with_policy(prepared, steps, earlier, notes)
     else:
         prepared = replace(prepared, taken=usable_actions(steps.leaving, columns, weight > 0))
+    prepared = replace(
+        prepared,
+        alternatives=alternatives,
+        outcomes={
+            name: _outcome(steps, name, columns, question.gamma) for name in question.outcomes if name != columns.reward
+        },
+        segments=[segmentation(steps, data.start, name) for name in question.segments],
+    )
     labelled = [*(columns.categorical or []), *(as_list(columns.action) if prepared.encoding.actions else [])]
     slips = [warning for name in labelled if (warning := table.info.column(name).warning)]
     usage.unused = notes.unused
@@ -105,14 +126,32 @@ def _earlier_predictor(question: Question, policy_model: Predictor | None) -> Pr
 
 
 def _policy_columns(question: Question, earlier: Predictor | None) -> list[str]:
-    """The columns that the policy reads at each state."""
-    policy = question.policy
-    if policy is None or policy.kind == "logged":
-        return []
-    names = list((question.columns.allowed or {}).values())
-    if isinstance(policy, ColumnsPolicy):
-        names += [*(policy.probabilities or {}).values(), *as_list(policy.action)]
+    """The columns that the policies read at each state."""
+    policies = [policy for policy in question.policies if policy.kind != "logged"]
+    names = list((question.columns.allowed or {}).values()) if policies else []
+    for policy in policies:
+        if isinstance(policy, ColumnsPolicy):
+            names += [*(policy.probabilities or {}).values(), *as_list(policy.action)]
+        elif isinstance(policy, RulesPolicy):
+            names += policy.columns
     return names + (earlier.encoding.names if earlier else [])
+
+
+def _alternative(name: str, logged: Prepared, steps: Steps, notes: Notes) -> Prepared:
+    policy = logged.question.alternatives[name]
+    asked = replace(logged, question=logged.question.model_copy(update={"policy": policy}))
+    with naming_alternative(name):
+        if isinstance(policy, ModelPolicy):
+            remedy = "Make it the job's own `policy`, or score the table with it and use a `columns` policy."
+            raise InputError("bad_policy", f"It cannot be a `model` policy. {remedy}")
+        return asked if policy.kind == "logged" else _with_policy(asked, steps, None, notes)
+
+
+def _outcome(steps: Steps, name: str, columns: Columns, gamma: float) -> Floats:
+    """(n,) read as the reward is. The terminal column counts endings, however it marks them."""
+    if name == columns.terminal and gamma:  # at gamma 0, steps with no next state pass for endings
+        return steps.ended.astype(float)
+    return _amounts(Rows(steps.states.table, steps.reward_rows), name, -LARGEST, "the step's outcome, as 0 if none")
 
 
 def _check_steps(steps: Steps, reading: Reading, notes: Notes) -> None:
@@ -229,7 +268,8 @@ def _with_policy(logged: Prepared, steps: Steps, earlier: Predictor | None, note
     encoding = replace(logged.encoding, actions=actions)
     chances = propensities(leaving, columns.propensity, len(actions)) if columns.propensity else None
     data = replace(data, action=codes, n_actions=len(actions), propensity=chances)
-    rule = rule_for(policy, columns, encoding, earlier)
+    rule = rule_for(policy, columns, encoding, earlier, leaving.table)
+    note_unseen_values(rule, steps.states, notes)
     data = with_target(data, steps.states, rule, columns, encoding)
     return replace(
         asked, transitions=data, encoding=encoding, policy=rule, permissions=permissions_for(columns, actions)
@@ -238,4 +278,10 @@ def _with_policy(logged: Prepared, steps: Steps, earlier: Predictor | None, note
 
 def _only(prepared: Prepared, keep: Flags) -> Prepared:
     logged = None if prepared.logged is None else prepared.logged.subset(keep)
-    return replace(prepared, transitions=prepared.transitions.subset(keep), logged=logged)
+    return replace(
+        prepared,
+        transitions=prepared.transitions.subset(keep),
+        logged=logged,
+        alternatives={name: _only(each, keep) for name, each in prepared.alternatives.items()},
+        outcomes={name: amounts[keep] for name, amounts in prepared.outcomes.items()},
+    )

@@ -7,7 +7,7 @@ from kbb.data.header import Header
 from kbb.data.layouts import as_asked
 from kbb.data.roles import NOT_FOR_EVENTS, unclaimed, with_conventions
 from kbb.errors import InputError
-from kbb.question import Columns, ColumnsPolicy, LoggedPolicy, Question
+from kbb.question import Columns, ColumnsPolicy, LoggedPolicy, Policy, Question, RulesPolicy, naming_alternative
 from kbb.tables import TableInfo
 
 
@@ -18,18 +18,43 @@ def resolve(info: TableInfo, question: Question) -> Question:
     if getattr(question.options, "textbook", False):
         raise InputError("needs_spec", "`options.textbook` draws fresh samples, so it needs a spec. Leave it out.")
     header = Header(as_asked(info, question.columns))
-    policy = question.policy or LoggedPolicy()
-    policy_columns: list[str] = []
-    if isinstance(policy, ColumnsPolicy):
-        policy, policy_columns = _spelled_policy(header, policy)
+    policy, policy_columns = _spelled_policy(header, question.policy or LoggedPolicy())
+    alternatives = {}
+    for name, alternative in question.alternatives.items():
+        with naming_alternative(name):
+            alternatives[name], read = _spelled_policy(header, alternative)
+        policy_columns += read
     columns = with_conventions(header, question.columns, policy_columns)
-    _check_complete(header, columns, needs_action=policy.kind != "logged")
+    _check_complete(header, columns, needs_action=any(p.kind != "logged" for p in (policy, *alternatives.values())))
     _check_layout(header, columns, question.gamma)
     _check_consistent(columns)
-    return question.model_copy(update={"columns": columns, "policy": policy})
+    split = {
+        field: list(dict.fromkeys(header.expand(getattr(question, field), field))) for field in ("outcomes", "segments")
+    }
+    if columns.layout == "events":
+        _check_events(columns, **split)
+    return question.model_copy(update={"columns": columns, "policy": policy, "alternatives": alternatives, **split})
 
 
-def _spelled_policy(header: Header, policy: ColumnsPolicy) -> tuple[ColumnsPolicy, list[str]]:
+def _check_events(columns: Columns, outcomes: list[str], segments: list[str]) -> None:
+    if outcomes:
+        raise InputError("bad_role", "`outcomes` does not apply to events. Ask again with each as `columns.reward`.")
+    if unknown := [name for name in segments if name not in (columns.state or [])]:
+        raise InputError("bad_role", f"For events, a segment is a state column. Add {unknown[0]!r} to `columns.state`.")
+
+
+def _spelled_policy(header: Header, policy: Policy) -> tuple[Policy, list[str]]:
+    """Also the columns that the policy was scored into, which no other role takes by convention."""
+    if isinstance(policy, RulesPolicy):
+        rules = [
+            rule.model_copy(
+                update={"when": {header.one(name, "policy.rules"): test for name, test in rule.when.items()}}
+            )
+            for rule in policy.rules
+        ]
+        return policy.model_copy(update={"rules": rules}), []
+    if not isinstance(policy, ColumnsPolicy):
+        return policy, []
     if policy.probabilities:
         columns = {action: header.one(name, "policy.probabilities") for action, name in policy.probabilities.items()}
         return policy.model_copy(update={"probabilities": columns}), list(columns.values())

@@ -23,14 +23,16 @@ class Advantage:
     trees: Trees | None = None
     index: StateIndex | None = None
     table: Floats | None = None  # (k + 1, n_actions), with NaN for an action that a state never shows
+    least: bool = False  # whether the best action has the smallest Q
 
     def __call__(self, states: Floats) -> Floats:
         """(k, n_actions). An action that a state never shows does what the logged ones do on average."""
         return np.nan_to_num(self._known(states))
 
     def decide(self, states: Floats, allowed: Flags | None) -> Decision:
-        """The allowed action with the largest Q, and one that the state never shows only if there is no other."""
-        return greedy(np.nan_to_num(self._known(states), nan=np.finfo(float).min), allowed)
+        """The allowed action with the best Q, and one that the state never shows only if there is no other."""
+        gains = -self._known(states) if self.least else self._known(states)
+        return greedy(np.nan_to_num(gains, nan=np.finfo(float).min), allowed)
 
     def _known(self, states: Floats) -> Floats:
         if self.trees:

@@ -14,6 +14,7 @@ from kbb.arrays import Flags, Floats, Ints
 from kbb.core.results import Chooser, Decision, ValueFunction
 from kbb.errors import InputError
 from kbb.functions.blocks import BLOCK_CELLS, blocks
+from kbb.functions.costs import Negated, Priced
 from kbb.functions.history import History
 from kbb.functions.lookup import fingerprints
 from kbb.functions.parts import part
@@ -36,7 +37,7 @@ class Prediction:
 
     values: Floats | None  # (k,); None only if `q` was asked for without the columns that the policy reads
     in_support: Flags  # (k,) false for a state unlike the data, whose value is a guess
-    actions: list[str] | None = None  # the policy's choice where it was learned, and otherwise the largest Q's
+    actions: list[str] | None = None  # the policy's choice where it was learned, and otherwise the best Q's
     q: Floats | None = None  # (k, n_actions) in the order of the model's actions
     std_errors: Floats | None = None  # (k,)
     keeps_to_log: Flags | None = None  # (k,) where a learned policy does as the log did, for lack of evidence
@@ -79,10 +80,15 @@ class Predictor:
     stages: Stages | None = None  # with a horizon
     history: History | None = None  # where it matters; `value` is then the mean over histories
     onward: Trees | None = None  # how V changes over a step that is no ending, from its `onward_inputs`
+    minimises: bool = False  # whether values are costs
 
     @property
     def chooser(self) -> Chooser:
-        return self.policy.chooser if isinstance(self.policy, Learned) else self.advantage or LargestQ(self.value)
+        if isinstance(self.policy, Learned):
+            return self.policy.chooser
+        if self.advantage:
+            return replace(self.advantage, least=self.minimises)
+        return LargestQ(Negated(self.value) if self.minimises else self.value)
 
     def predict(self, source: Source, include: Collection[str] = ()) -> Prediction:
         if include:
@@ -110,6 +116,8 @@ class Predictor:
             q, in_support = np.where(over[:, None], 0.0, q), in_support | over
             values, errors = (None if cells is None else np.where(over, 0.0, cells) for cells in (values, errors))
         chosen = decision or (self.chooser.decide(states, None) if "actions" in include else None)
+        if isinstance(self.policy, Learned) and isinstance(priced := self.policy.chooser, Priced) and priced.mix:
+            chosen = replace(self.policy, chooser=replace(priced, mix=0.0)).decide(source, states)
         return Prediction(
             values,
             in_support,

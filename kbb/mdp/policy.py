@@ -10,20 +10,37 @@ import pyarrow as pa
 
 from kbb.arrays import Floats
 from kbb.errors import InputError
-from kbb.functions.policies import probability_table
+from kbb.functions.policies import Permissions, probability_table
+from kbb.functions.rules import Written, probabilities_in
+from kbb.functions.sources import Rows
 from kbb.mdp.base import Mdp
 from kbb.mdp.finite import FiniteMdp
-from kbb.question import ConstantPolicy, LoggedPolicy, ModelPolicy, Policy, TablePolicy, UniformPolicy
-from kbb.tables import label
+from kbb.question import (
+    ConstantPolicy,
+    FunctionPolicy,
+    LoggedPolicy,
+    ModelPolicy,
+    OptimalPolicy,
+    Policy,
+    RulesPolicy,
+    TablePolicy,
+    UniformPolicy,
+)
+from kbb.tables import label, read
 
 if TYPE_CHECKING:
     from kbb.models.model import Model
 
 SHOWN_ACTIONS = 20
+SAMPLE_A_LOG = "Sample a log from the spec, and ask about that."
 
 
 def check_kind(mdp: Mdp, policy: Policy) -> None:
     """Refuse a kind of policy that means nothing for this spec."""
+    if isinstance(policy, OptimalPolicy) and (policy.depth or policy.budget):
+        raise InputError("needs_dataset", f"`depth` and `budget` are for a dataset. {SAMPLE_A_LOG}")
+    if isinstance(policy, RulesPolicy) and set(policy.columns) - {"state"}:
+        raise InputError("bad_policy", "A spec's state is one label. Let the rules test only the column 'state'.")
     if not mdp.info.actions:
         if policy.kind not in ("logged", "uniform", "optimal") or (policy.kind == "optimal" and not mdp.info.states):
             raise InputError("bad_policy", "This spec has no actions to choose among. Leave `policy` out.")
@@ -44,6 +61,13 @@ def policy_table(mdp: FiniteMdp, policy: Policy, model: Model | None = None) -> 
             table[_action_code(mdp, policy.action)] = 1
         case TablePolicy():
             table = _listed(mdp, policy)
+        case RulesPolicy():
+            written = Written.of(policy, mdp.info.actions, Permissions([]), partial(_lacking, mdp))
+            cells = written.cells(Rows.of(read({"state": mdp.states})))
+            table = written.rules.decide(cells, mdp.allowed.T).probabilities.T
+        case FunctionPolicy():
+            answer = policy.call(pa.table({"state": mdp.states}))
+            table = probabilities_in(answer, mdp.info.actions, np.empty((len(mdp.states), 0))).T
         case ModelPolicy():
             table = _borrowed(mdp, model)
         case _:

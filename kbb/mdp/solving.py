@@ -12,14 +12,17 @@ import numpy as np
 from kbb.core.chain import EndlessReward
 from kbb.core.graph import LEAK
 from kbb.core.results import Log
+from kbb.decisions.goal import negated_findings, negated_stages, negating_log
 from kbb.errors import InputError, LimitError
+from kbb.functions.costs import Negated
 from kbb.functions.policies import Learned, Rule
 from kbb.functions.predictor import Predictor
 from kbb.mdp.base import Mdp
 from kbb.mdp.exact import exact, value_iteration
 from kbb.mdp.finite import FiniteMdp
 from kbb.mdp.finite_task import FiniteTask
-from kbb.mdp.policy import check_kind, policy_table
+from kbb.mdp.policy import SAMPLE_A_LOG, check_kind, policy_table
+from kbb.mdp.shares import action_shares
 from kbb.mdp.system import QuadraticSystem
 from kbb.mdp.system_task import SystemTask
 from kbb.mdp.task import Task
@@ -51,6 +54,7 @@ def solve(
     question, task = _prepare(mdp, question, policy_model)
     encoding, log = task.encoding, Log(on_iteration)
     policy: Rule | None = task.rule
+    served_log, log = log, negating_log(log) if _seeks_least(question) else log
     with naming_endless(mdp):
         if isinstance(question.options, ExactOptions):
             method = exact if question.method == "exact" else value_iteration
@@ -64,12 +68,21 @@ def solve(
             else:
                 answer, findings = sampled.fit(task, question, log)
     findings.warn(*(Caveat("spec", text) for text in mdp.info.warnings), first=True)
+    if isinstance(task, FiniteTask) and encoding.actions:
+        findings.action_shares = action_shares(task, answer, question.options.horizon)
     policy = Learned(answer.chooser, len(encoding.actions)) if answer.chooser else policy
     states, shown = task.probe[0], slice(None, None, 1 + len(task.probe[0]) // PROFILE_STATES)
     sample = states[shown], np.asarray(task.estimates(answer.value))[shown]
-    return Model.build(
-        question, Predictor(encoding, answer.value, policy, stages=answer.stages), findings, log.rows, sample
-    )
+    if _seeks_least(question):
+        answer = replace(answer, value=Negated(answer.value), stages=negated_stages(answer.stages))
+        findings, sample = negated_findings(findings), (sample[0], -sample[1])
+    predictor = Predictor(encoding, answer.value, policy, stages=answer.stages, minimises=question.goal == "minimise")
+    return Model.build(question, predictor, findings, served_log.rows, sample)
+
+
+def _seeks_least(question: Question) -> bool:
+    """Such a question is answered for the negated rewards."""
+    return question.goal == "minimise" and isinstance(question.policy, OptimalPolicy)
 
 
 @contextmanager
@@ -88,6 +101,8 @@ def naming_endless(mdp: Mdp) -> Iterator[None]:
 def _prepare(mdp: Mdp, question: Question, policy_model: Model | None) -> tuple[Question, Task[Any]]:
     if named := question.columns.model_dump(exclude_defaults=True, exclude={"reward_on"}):  # stored requests set it
         raise InputError("bad_columns", f"`columns.{next(iter(named))}` is for a dataset. For a spec, leave it out.")
+    if question.compares:
+        raise InputError("needs_dataset", f"`alternatives`, `outcomes` and `segments` need a dataset. {SAMPLE_A_LOG}")
     policy = question.policy or (OptimalPolicy() if len(mdp.info.actions) > 1 else LoggedPolicy())
     check_kind(mdp, policy)
     question = question.model_copy(update={"policy": policy})
@@ -96,6 +111,8 @@ def _prepare(mdp: Mdp, question: Question, policy_model: Model | None) -> tuple[
     endless = question.gamma >= 1 - LEAK and not question.options.horizon
 
     if isinstance(mdp, QuadraticSystem):
+        if _seeks_least(question):
+            raise InputError("bad_policy", "This system's `optimal` policy maximises its reward. Leave out `goal`.")
         if endless:
             raise InputError(
                 "endless_reward",
@@ -106,6 +123,7 @@ def _prepare(mdp: Mdp, question: Question, policy_model: Model | None) -> tuple[
 
     assert isinstance(mdp, FiniteMdp)
     if isinstance(policy, OptimalPolicy):
+        mdp = replace(mdp, reward=-mdp.reward) if _seeks_least(question) else mdp
         task = FiniteTask(mdp, question.gamma, None if mdp.info.actions else mdp.allowed.astype(float))
     else:
         task = FiniteTask(mdp, question.gamma, policy_table(mdp, policy, policy_model))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import textwrap
+from itertools import groupby
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -70,12 +71,74 @@ class ModelSummary(Findings):
                 f"{self.overlap.effective_rows:,.0f} effective rows; "
                 f"{self.overlap.uncovered:.0%} of the policy's visits are hardly covered"
             )
+        for check in self.cross_checks:
+            verdict = "agrees" if check.agrees else "disagrees"
+            lines[check.method.replace("_", " ").capitalize()] = f"{_interval(check)}; {verdict}"
         if len(self.importance) > 1:
-            leading = list(self.importance.items())[:5]
-            lines["Columns that matter"] = ", ".join(f"{name} {share:.0%}" for name, share in leading)
+            lines["Columns that matter"] = _leading(self.importance)
+        lines |= self._decision_lines()
         width = max(map(len, lines)) + 2
         warnings = [textwrap.fill(f"Warning: {text}", 100, subsequent_indent="  ") for text in self.warnings]
-        return "\n".join([f"{name:{width}}{text}" for name, text in lines.items()] + warnings)
+        indent = "\n" + " " * width
+        named = [f"{name:{width}}" + text.replace("\n", indent) for name, text in lines.items()]
+        return "\n".join(named + _comparison_table(self) + warnings)
+
+    def _decision_lines(self) -> dict[str, str]:
+        lines = {
+            "Goal": "minimise" * (self.question.goal == "minimise"),
+            "Actions": _leading(self.action_shares),
+            "Columns behind the choice": _leading(self.choice_importance) * (len(self.state) > 1),
+            "Rules": str(self.rules or ""),
+            "Budget": "\n".join(
+                f"{use.action} takes {use.used:.1%} of the steps, of {use.budget:.1%}; "
+                f"one more point would move the value by {use.value_of_a_point:,.3g}"
+                for use in self.budgets
+            ),
+            "Try in the next log": "\n".join(
+                f"{each.action} {'where ' + each.where if each.when else 'anywhere'} "
+                f"({each.share:.0%} of the policy's steps)"
+                for each in self.experiments
+            ),
+        }
+        if self.robustness is not None:
+            lines["Robustness"] = f"a hidden cause of strength {self.robustness:.1%} could erase the lift"
+            if column := self.strongest_column:
+                lines["Robustness"] += f"; {column.column} has {column.strength:.1%}"
+        if self.episodes_to_settle:
+            units = "episodes" if self.data and self.data.episodes else "rows"
+            lines["To settle the lift"] = f"about {self.episodes_to_settle:,} more {units}"
+        return {name: text for name, text in lines.items() if text}
+
+
+def _leading(shares: dict[str, float]) -> str:
+    leading = sorted(shares.items(), key=lambda each: -each[1])[:5]
+    return ", ".join(f"{name} {share:.0%}" for name, share in leading if share)
+
+
+def _comparison_table(summary: ModelSummary) -> list[str]:
+    """For each outcome and segment, each policy's value and its difference from the last, which is the logged one."""
+    if not summary.comparisons:
+        return []
+    last, reward = summary.comparisons[-1].baseline, summary.comparisons[0].outcome
+    rankings = {str(ranking.segment): ranking for ranking in summary.rankings}
+    table = [("", "Value (95% interval)", f"Less {last}", "")]
+    against_last = [row for row in summary.comparisons if row.baseline == last]
+    for (outcome, segment), rows in groupby(against_last, lambda row: (row.outcome, row.segment)):
+        ranking = rankings[str(segment)]
+        marks = dict.fromkeys(ranking.tied, "not shown to be worse") | {ranking.best: "best"}
+        marks = marks if outcome == reward else {}
+        heading = [outcome, *(f"{name} {value or 'empty'}" for name, value in segment.items())]
+        table.append((", ".join(heading), "", "", ""))
+        for row in rows:
+            table.append((f"  {row.policy}", _range(row.value), _range(row.difference), marks.get(row.policy, "")))
+        table.append((f"  {last}", _range(row.baseline_value), "", marks.get(last, "")))
+    widths = [max(map(len, column)) + 2 for column in zip(*table, strict=True)]
+    return ["", *("".join(map(str.ljust, row, widths)).rstrip() for row in table), *[""] * bool(summary.warnings)]
+
+
+def _range(interval: Interval) -> str:
+    estimate, low, high = figures(interval)
+    return estimate if low == high else f"{estimate} ({low} to {high})"
 
 
 def figures(interval: Interval) -> tuple[str, str, str]:

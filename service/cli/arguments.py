@@ -55,6 +55,20 @@ def policy(ctx: click.Context, param: click.Parameter, text: str | None) -> dict
         raise click.BadParameter(error.detail) from error
 
 
+def alternatives(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, Any] | None:
+    """Repeated NAME=POLICY, or JSON of policies by name, inline or as @FILE."""
+    named: dict[str, Any] = {}
+    for value in values:
+        if value.startswith(("{", "@")):
+            more = policy(ctx, param, value) or {}
+        else:
+            more = {name: policy(ctx, param, text) for name, text in (assignments(ctx, param, (value,)) or {}).items()}
+        if twice := named.keys() & more.keys():
+            raise click.BadParameter(f"{twice.pop()!r} is given twice. Give each policy its own name.")
+        named |= more
+    return named or None
+
+
 read_option = click.option(
     "--read",
     metavar="FIELD=VALUE",

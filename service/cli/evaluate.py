@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from service.cli import arguments
-from service.cli.roles import role_options
+from service.cli.roles import SEVERAL, role_options
 
 if TYPE_CHECKING:
     from kbb.question import Question
@@ -50,6 +50,17 @@ class Source:
     help="logged, uniform, optimal, constant:ACTION, columns:COLUMN, model:MODEL, or the API's JSON, inline or "
     "as @FILE.  [default: logged]",
 )
+@click.option("--goal", type=click.Choice(["maximise", "minimise"]), help="minimise for a cost.  [default: maximise]")
+@click.option(
+    "--alternatives",
+    "--alternative",
+    metavar="NAME=POLICY",
+    multiple=True,
+    callback=arguments.alternatives,
+    help="One more policy to compare, such as never=constant:none, or the API's JSON of several.",
+)
+@click.option("--outcomes", help="More columns to total as the reward is.", **SEVERAL)
+@click.option("--segments", help="Columns by whose value in an episode's first row the answers are split.", **SEVERAL)
 @click.option("--method", type=click.Choice(METHODS), default="kbb", help="vi and exact need a spec.  [default: kbb]")
 @click.option(
     "--option",
@@ -108,6 +119,7 @@ def _question(
     options = with_horizon(options, horizon)
     columns = {role: value for role, value in roles.items() if value is not None}
     asked = {"gamma": gamma, "method": method, "policy": policy, "options": options, "seed": seed}
+    asked |= {field: columns.pop(field) for field in Question.model_fields.keys() & columns.keys()}
     return Question.model_validate(asked | {"columns": columns})
 
 
