@@ -67,6 +67,8 @@ def run(
     _refuse_endless(prepared)
     question, encoding, data, log = prepared.question, prepared.encoding, prepared.transitions, Log(on_iteration)
     past = remembering(prepared, until)
+    if policy_model and policy_model.predictor.learned_from == data.digest:
+        prepared = replace(prepared, chosen_by=policy_model.predictor)
     found = decide(prepared, past, log)
     found.findings.history = past.names
     result, stages, history = past.served(found.asked, found.evaluation, found.stages)
@@ -77,7 +79,7 @@ def run(
             encoding = replace(encoding, actions=actions)
     policy = Learned(found.chooser, data.n_actions, prepared.permissions) if found.chooser else prepared.policy
     predictor = Predictor(encoding, result.value, policy, _support(data), prepared.endings, advantage, stages, history)
-    predictor = replace(predictor, minimises=question.goal == "minimise")
+    predictor = replace(predictor, minimises=question.goal == "minimise", learned_from=data.digest)
     if spent:
         predictor = replace(predictor, onward=fit_onward(found.asked, result.q, len(encoding.features)))
     known = data.here if prepared.logged is None else np.arange(len(data), len(data.states))

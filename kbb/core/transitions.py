@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from hashlib import blake2b
 
 import numpy as np
 
@@ -79,6 +80,13 @@ class Transitions:
     def narrowing(self) -> Floats | float:
         """(n,) the factor on each row's noise, as the mean of the independent rows that it stands for."""
         return 1.0 if self.count is None else 1 / np.sqrt(self.count)
+
+    @property
+    def digest(self) -> str:
+        """Tells these rows from any others, whatever is asked about them."""
+        rows = slice(None, None, 1 + len(self) // 10_000)
+        parts = self.reward[rows], self.episode[rows], self.states[self.here[rows]]
+        return blake2b(b"".join(part.tobytes() for part in parts), digest_size=8).hexdigest()
 
     def expect(self, q: Floats) -> Floats:
         """(m,) V under the policy being evaluated, from Q at every state, (m, n_actions)."""

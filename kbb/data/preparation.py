@@ -51,6 +51,7 @@ class Prepared:
     endings: list[str] = field(default_factory=list)  # with one state column: the states that are worth 0
     logged: Transitions | None = None  # with continuous actions, the same rows without them
     taken: tuple[list[str], Ints] | None = None  # for the logged policy: the actions' labels, and each step's code
+    chosen_by: Predictor | None = None  # the model behind a `model` policy, if it learned from these same rows
     alternatives: dict[str, Prepared] = field(default_factory=dict)  # the same rows, for other policies
     outcomes: dict[str, Floats] = field(default_factory=dict)  # (n,) each, to be totalled as the reward is
     segments: list[Segmentation] = field(default_factory=list)

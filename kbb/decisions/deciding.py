@@ -57,7 +57,8 @@ def _rng(prepared: Prepared) -> np.random.Generator:
 
 
 def _towards_goal(prepared: Prepared, past: Past, log: Log) -> Study:
-    if prepared.question.goal == "maximise" or not isinstance(prepared.question.policy, OptimalPolicy):
+    searches = prepared.question.goal == "minimise" and isinstance(prepared.question.policy, OptimalPolicy)
+    if not (searches or (prepared.chosen_by and prepared.chosen_by.minimises)):
         return _within_limits(prepared, past, log)
     reward = past.data.reward
     found = _within_limits(prepared, replace(past, data=replace(past.data, reward=-reward)), negating_log(log))
@@ -75,7 +76,7 @@ def _towards_goal(prepared: Prepared, past: Past, log: Log) -> Study:
 def _within_limits(prepared: Prepared, past: Past, log: Log) -> Study:
     question, policy, rng = prepared.question, prepared.question.policy, _rng(prepared)
     if not isinstance(policy, OptimalPolicy) or not (policy.depth or policy.budget):
-        return study(past.data, question, past.encoding, rng, log, past.logged)
+        return study(past.data, question, past.encoding, rng, log, past.logged, chosen_by=prepared.chosen_by)
     actions, cautious = prepared.encoding.actions, getattr(question.options, "cautious", True)
     served, unserved = (estimator_for(past.data, question, past.encoding, rng, each) for each in (True, False))
     limited = Limited(served, unserved, prepared.encoding, policy.depth, budget_of(policy, actions), cautious, rng)

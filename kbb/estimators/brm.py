@@ -20,7 +20,7 @@ import numpy as np
 from kbb.arrays import Flags, Floats
 from kbb.estimators.basis import Versions
 from kbb.estimators.design import Design, Stored
-from kbb.estimators.krylov import SIGNIFICANT, OnFit, boost, grown, learn, level_learners, out_of_fold, tree_learner
+from kbb.estimators.krylov import OnFit, boost, grown, learn, level_learners, out_of_fold, tree_learner
 from kbb.estimators.lstd import Factorisation, Fit
 from kbb.estimators.moments import Moments, extend_moments, moments_of
 from kbb.estimators.sample import Sample
@@ -52,6 +52,16 @@ class Minimax(Fit):
         return Factorisation.of(first @ a + np.diag(VALUE_RIDGE * chosen + 1e-6 * jitter + self.auxiliary), first)
 
 
+def loss_terms(f: Floats, h: Floats, y: Floats, weight: Floats) -> Floats:
+    """(n,) the terms of equation 7, whose mean is the empirical loss:
+
+        L(f, h) = 1/N Σ_t w_t [(f(s_t, a_t) - y_t)² - (h(s_t, a_t) - y_t)²],     y_t = r_t + discount_t f(s'_t, π)
+
+    In the paper w_t is 1 / (number of actions * μ(a_t | s_t)); see `paper_sample`.
+    """
+    return weight * ((f - y) ** 2 - (h - y) ** 2)
+
+
 def paper_sample(sample: Sample) -> Sample:
     """One-step residuals, weighted by inverse propensities where the log has them (equation 7)."""
     weight = sample.weight if sample.data.propensity is None else sample.weight / sample.data.propensity
@@ -71,14 +81,17 @@ def bellman_residual_minimisation(fit: Fit, on_fit: OnFit, rounds: int, boosted:
     def step(learner: Learner, fit: Minimax) -> Minimax:
         versions, data = learn(learner, sample, fit.td_errors), sample.data
         values = out_of_fold(sample, versions)
-        predicted = values[data.here, data.taken]
-        evidence = np.bincount(data.group, sample.weight * (predicted - predicted.mean()) * fit.td_errors)
-        if evidence.sum() <= SIGNIFICANT * np.linalg.norm(evidence):
+        f = fit.q[data.here, data.taken]
+        h = f + values[data.here, data.taken] * np.sqrt(np.mean(fit.td_errors**2))  # `learn` scales its target
+        evidence = np.bincount(data.group, loss_terms(f, h, f + fit.td_errors, sample.weight))
+        if evidence.sum() <= np.linalg.norm(evidence):  # this h shows no more of a residual than h = f does
             return fit
         fit = _grown(fit, versions, values, auxiliary=learner is trees)
         return _grown(fit, *_descent(sample, values), auxiliary=False) if learner is trees else fit
 
-    return boost(saddle, [], [partial(step, each) for each in (*level_learners(sample), trees)], rounds, on_fit)
+    return boost(
+        saddle, [], [partial(step, each) for each in (*level_learners(sample), trees)], rounds, on_fit, material=-np.inf
+    )
 
 
 def _descent(sample: Sample, residual: Floats) -> tuple[Versions, Floats]:

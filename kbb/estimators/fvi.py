@@ -63,7 +63,7 @@ class FittedValueIteration:
         choosers: list[Chooser] = [
             replace(chooser, trees=cast(TreeValue, each).trees) for each in result.stages or [result.value]
         ]
-        trial = partial(refitted_trial, self._search, self.evaluate, data)
+        trial = partial(refitted_trial, lambda half: self._search(half, Log()).chooser, self, data)
         return Search(result, choosers[-1], choose(result.q), choosers if result.stages else [], trial)
 
 

@@ -12,6 +12,7 @@ from kbb.estimators.behaviour import coverage, exact_ratio_weights
 from kbb.estimators.bounds import possible_values
 from kbb.estimators.lstd import Fit
 from kbb.estimators.sample import FOLDS, Sample
+from kbb.functions.finite import TableValues
 from kbb.functions.smooth import KERNEL
 from kbb.functions.values import Expansion, LinearValue, TreeValue
 from kbb.report import StopReason
@@ -77,8 +78,10 @@ def doubly_robust(sample: Sample, occupancy: Floats, td_errors: Floats) -> tuple
     return share * shift, occupancy + share * extra, BIAS_SHARE * float(np.hypot(left, min(noise / 2, 1.5 * own)))
 
 
-def raised(value: ValueFunction, amount: float) -> LinearValue | TreeValue:
+def raised(value: ValueFunction, amount: float) -> ValueFunction:
     """A fitted value function plus a constant."""
+    if isinstance(value, TableValues):
+        return replace(value, table=value.table + amount)
     if isinstance(value, TreeValue):
         leaves = value.trees.leaves + amount / len(value.trees.leaves)
         return replace(value, trees=replace(value.trees, leaves=leaves))

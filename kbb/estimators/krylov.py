@@ -69,9 +69,9 @@ def krylov_bellman_boosting(fit: Fit, on_fit: OnFit, rounds: int) -> tuple[Fit, 
 
 
 def boost(
-    fit: AnyFit, once: Sequence[Step], steps: Sequence[Step], rounds: int, on_fit: OnFit
+    fit: AnyFit, once: Sequence[Step], steps: Sequence[Step], rounds: int, on_fit: OnFit, material: float = MATERIAL
 ) -> tuple[AnyFit, StopReason]:
-    """Each round takes every step that paid in the round before."""
+    """Each round takes every step that, in the round before, took a `material` share off the squared residuals."""
     if min(map(len, fit.sample.fold_rows)) < FEWEST_ROWS:
         return fit, "noise_floor"
     for done in range(rounds):
@@ -80,7 +80,7 @@ def boost(
             if is_negligible(fit):
                 return fit, "converged"
             before, fit = fit, step(fit)
-            if step in steps and _misfit(fit) < (1 - MATERIAL) * _misfit(before):
+            if step in steps and fit is not before and _misfit(fit) < (1 - material) * _misfit(before):
                 paid.append(step)
         if fit is not first:
             on_fit(fit)

@@ -81,6 +81,7 @@ class Predictor:
     history: History | None = None  # where it matters; `value` is then the mean over histories
     onward: Trees | None = None  # how V changes over a step that is no ending, from its `onward_inputs`
     minimises: bool = False  # whether values are costs
+    learned_from: str = ""  # the digest of the rows
 
     @property
     def chooser(self) -> Chooser:

@@ -18,11 +18,13 @@ from kbb.estimators.edges import find_edge
 from kbb.estimators.fallback import as_logged
 from kbb.estimators.tabular.states import is_finite
 from kbb.functions.encoding import Encoding
+from kbb.functions.predictor import Predictor
 from kbb.functions.stages import Stages
 from kbb.history.estimators import estimator_for
 from kbb.question import Question
 from kbb.report import Caveat, Findings
 from kbb.trust.backtest import backtest, widen
+from kbb.trust.borrowed import retested
 from kbb.trust.calibration import calibrate
 from kbb.trust.cross_checks import cross_check_warnings, cross_checks
 from kbb.trust.importance import importance
@@ -58,10 +60,12 @@ def study(
     log: Log,
     logged: Transitions | None = None,
     estimator: Estimator | None = None,
+    chosen_by: Predictor | None = None,
 ) -> Study:
     """`logged` is the same rows' question about the logged policy, where that is not simply `data.as_logged()`.
 
     `estimator` replaces the method's own for the policy that was asked about, as a search within limits does.
+    `chosen_by` is the model that learned the policy, if it did so from these same rows.
     """
     objective = Objective(question.options.horizon)
     data, logged = replace(data, objective=objective), logged and replace(logged, objective=objective)
@@ -75,6 +79,8 @@ def study(
     if not question.compares:  # a large log's basis would stay in memory through the next fit
         result = replace(result, again=None)
     estimate, caveats = cross_fitted(data, search) if search else (result.with_errors(data), [])
+    if chosen_by and not search:
+        result, estimate = retested(data, result, chosen_by, question, encoding)
     on_policy, baseline = logged is None and data.action is None, None
     if not on_policy:
         baseline, lacking = _baseline(logged or data.as_logged(), question, encoding)
