@@ -133,7 +133,7 @@ def _foretells(reading: Reading, keys: Floats) -> str:
     if ((lengths > 0) & (totals != 0)).sum() >= ENOUGH and np.isclose(opening, totals, rtol=1e-3).mean() >= NEARLY_ALL:
         return "holds its episode's total reward"
     status = opening if levels_of(opening, FEW_LEVELS) is not None else np.isfinite(opening) * 1.0
-    if _purity(status, ended) >= 0.9:
+    if _purity(status, ended) >= 0.9 and lengths[ended].any():  # a state that ends at once foretells nothing
         return "is the same on all the rows of an episode and tells whether it ends, like a final status"
     if not rewards[~last].any() and _purity(status[ended], rewards[last][ended] > 0) >= NEARLY_ALL:
         return "is the same on all the rows of an episode and tells its final reward, like a final status"
