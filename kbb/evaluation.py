@@ -23,21 +23,27 @@ from kbb.functions.support import Listed, Support, fit_support
 from kbb.models.model import Model
 from kbb.question import OptimalPolicy, Question
 from kbb.report import Iteration
+from kbb.shards import ShardedLog, Workplace, in_shards
 from kbb.tables import Table
 
 if TYPE_CHECKING:
     from kbb.mdp import Mdp
 
 PROFILE_ROWS = 5000
+HERE = Workplace()
 
 
-def check(source: Table | Mdp, question: Question, policy_model: Model | None = None) -> tuple[Question, Usage | None]:
+def check(
+    source: Table | Mdp, question: Question, policy_model: Model | None = None, workplace: Workplace = HERE
+) -> tuple[Question, Usage | None]:
     """Raise whatever can be known without fitting. Returns the resolved question and, for a table, its usage."""
     if not isinstance(source, Table):
         from kbb import mdp
 
         return mdp.check(source, question, policy_model), None
-    prepared = prepare(source, question, policy_model.predictor if policy_model else None)
+    earlier = policy_model.predictor if policy_model else None
+    with in_shards(source, question, earlier, workplace) as sharded:
+        prepared = sharded.sample if sharded else prepare(source, question, earlier)
     _refuse_endless(prepared)
     if question.gamma == 1 and not question.options.horizon and is_finite(prepared.transitions):
         _solve_finite(prepared)
@@ -50,26 +56,40 @@ def run(
     *,
     policy_model: Model | None = None,
     on_iteration: Callable[[Iteration], None] | None = None,
+    workplace: Workplace = HERE,
 ) -> Model:
     """Answer the question. `policy_model` is the model that a `model` policy names."""
     if not isinstance(source, Table):
         from kbb import mdp
 
         return mdp.solve(source, question, policy_model=policy_model, on_iteration=on_iteration)
+    earlier = policy_model.predictor if policy_model else None
+    with in_shards(source, question, earlier, workplace) as sharded:
+        prepared = sharded.sample if sharded else prepare(source, question, earlier)
+        if earlier and earlier.learned_from == prepared.transitions.digest:
+            prepared = replace(prepared, chosen_by=earlier)
+        until, spent = _end_of_events(source, prepared), _last_rows_earn(source, prepared)
+        del source  # a large table's memory is better spent on the fit
+        pa.default_memory_pool().release_unused()
+        return _fit(prepared, sharded, until, spent, on_iteration)
+
+
+def _fit(
+    prepared: Prepared,
+    sharded: ShardedLog | None,
+    until: float | None,
+    spent: bool,
+    on_iteration: Callable[[Iteration], None] | None,
+) -> Model:
     from kbb.decisions.deciding import decide  # these import XGBoost, which a check does not need
     from kbb.estimators.advantage import fit_advantage
     from kbb.history.fitting import fit_onward, remembering
+    from kbb.shards.estimator import whole_of
 
-    prepared = prepare(source, question, policy_model.predictor if policy_model else None)
-    until, spent = _end_of_events(source, prepared), _last_rows_earn(source, prepared)
-    del source  # a large table's memory is better spent on the fit
-    pa.default_memory_pool().release_unused()
     _refuse_endless(prepared)
     question, encoding, data, log = prepared.question, prepared.encoding, prepared.transitions, Log(on_iteration)
     past = remembering(prepared, until)
-    if policy_model and policy_model.predictor.learned_from == data.digest:
-        prepared = replace(prepared, chosen_by=policy_model.predictor)
-    found = decide(prepared, past, log)
+    found = decide(prepared, past, log, whole_of(sharded, past.recall) if sharded else None)
     found.findings.history = past.names
     result, stages, history = past.served(found.asked, found.evaluation, found.stages)
     advantage = None

@@ -18,7 +18,8 @@ from kbb.errors import InputError
 from kbb.models.model import Model, load
 from kbb.options import Method, with_horizon
 from kbb.question import FunctionPolicy, Question, policy_from_text
-from kbb.report import Iteration
+from kbb.report import Iteration, OnHeadway
+from kbb.shards.workplace import SHARD_ROWS, Workplace
 from kbb.tables import ReadOptions, Table, read
 
 if TYPE_CHECKING:
@@ -45,13 +46,18 @@ def evaluate(
     seed: int = 0,
     reading: Mapping[str, Any] | None = None,
     on_iteration: Callable[[Iteration], None] | None = None,
+    on_headway: OnHeadway | None = None,
+    scheduler: Any = None,
+    scratch: str | PathLike[str] | None = None,
+    shard_rows: int = SHARD_ROWS,
     **roles: Any,
 ) -> Model:
     """Estimate a policy's value function. A job with the same request gives the same numbers.
 
     Args:
-        data: A pandas, polars or Arrow table, a dict of columns, a list of rows, a file's path, a spec, or a
-            square matrix of probabilities, which takes `reward`, `start` and `terminal_states`.
+        data: A pandas, polars or Arrow table, a dict of columns, a list of rows, an Arrow stream, the path of a
+            file, a folder or a glob, a spec, or a square matrix of probabilities, which takes `reward`, `start` and
+            `terminal_states`.
         gamma: What a reward one step later is worth, from 0 to 1.
         policy: "logged" (the default), "uniform", "optimal", a short form of the command line such as
             "constant:discount", a dict as in a job, a `Model` to be greedy in, or a function from a table of states
@@ -66,6 +72,10 @@ def evaluate(
         seed: The same seed gives the same answer.
         reading: How to read a file where that is ambiguous, such as `{"decimal": ","}`.
         on_iteration: Called with each row of the convergence log as it is made.
+        on_headway: Called as a large table is read, and after each of its shards.
+        scheduler: A Dask scheduler's address, or a `distributed.Client`, to work on a large table's shards.
+        scratch: The folder or URI for those shards, which Dask's workers must reach. By default a temporary one.
+        shard_rows: The rows of a shard. A table of fewer than eight shards is fitted in memory.
         **roles: The fields of `kbb.question.Columns`, such as `state`, `reward`, `episode` and `time`.
 
     Raises:
@@ -74,7 +84,14 @@ def evaluate(
     data, roles = _with_matrix_as_spec(data, reading, roles)
     asked = {"gamma": gamma, "goal": goal, "outcomes": outcomes, "segments": segments, "method": method, "seed": seed}
     question, earlier = _question(data, policy, alternatives, roles, options=with_horizon(options, horizon), **asked)
-    return evaluation.run(_source(data, reading), question, policy_model=earlier, on_iteration=on_iteration)
+    workplace = Workplace(scheduler, scratch, shard_rows, on_headway)
+    return evaluation.run(
+        _source(data, reading, on_headway),
+        question,
+        policy_model=earlier,
+        on_iteration=on_iteration,
+        workplace=workplace,
+    )
 
 
 def check(
@@ -162,10 +179,10 @@ def _matrix_in(data: Any, reading: Mapping[str, Any] | None) -> dict[str, Any] |
     return None
 
 
-def _source(data: Any, reading: Mapping[str, Any] | None) -> Table | Mdp:
+def _source(data: Any, reading: Mapping[str, Any] | None, on_headway: OnHeadway | None = None) -> Table | Mdp:
     is_spec = isinstance(data, BaseModel) or (isinstance(data, Mapping) and isinstance(data.get("kind"), str))
     if not is_spec and not type(data).__module__.startswith("kbb.mdp"):
-        return read(data, _validated(ReadOptions, reading or {}))
+        return read(data, _validated(ReadOptions, reading or {}), on_headway=on_headway)
     from kbb import mdp  # imports scipy, which a table may never need
     from kbb.mdp.specs import Spec, SpecLimits
 

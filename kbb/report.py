@@ -62,6 +62,10 @@ class Headway(BaseModel):
     done: int = Field(description="Rows while reading and grouping them, and shards after that.")
     total: int | None = Field(description="Null while reading, when it is not yet known.")
 
+    def __str__(self) -> str:
+        unit = "rows" if self.stage in ("reading", "grouping") else "shards"
+        return f"{self.stage}: {self.done:,}{f' of {self.total:,}' if self.total else ''} {unit}"
+
 
 OnHeadway = Callable[[Headway], None]
 

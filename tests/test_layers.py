@@ -12,7 +12,7 @@ FORBIDDEN = {"service", "fastapi", "starlette", "uvicorn", "httpx", "sqlalchemy"
 LAYERS = (
     *("arrays", "errors", "threads", "tuning", "validation", "options", "question", "report"),
     *("core", "tables", "functions", "data", "learners", "estimators", "history", "trust", "decisions"),
-    *("models", "mdp", "examples", "evaluation", "interface", "__init__"),
+    *("models", "mdp", "shards", "examples", "evaluation", "interface", "__init__"),
 )
 
 

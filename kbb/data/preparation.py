@@ -29,7 +29,7 @@ from kbb.data.states import ending_labels
 from kbb.data.steps import Notes, Steps
 from kbb.data.usage import Usage, roles_in_words
 from kbb.errors import InputError
-from kbb.functions.encoding import Encoding, fit_features
+from kbb.functions.encoding import Encoding, Feature, fit_features
 from kbb.functions.policies import Control, Permissions, Rule
 from kbb.functions.predictor import Predictor
 from kbb.functions.sources import Rows, refuse_any
@@ -46,6 +46,7 @@ class Prepared:
     encoding: Encoding
     question: Question
     usage: Usage
+    weights: tuple[float, float]  # the sums of the user's own, over the transitions and over the start states
     policy: Rule | Control | None = None  # None for the logged policy, and for one that is yet to be learned
     permissions: Permissions | None = None
     endings: list[str] = field(default_factory=list)  # with one state column: the states that are worth 0
@@ -57,21 +58,36 @@ class Prepared:
     segments: list[Segmentation] = field(default_factory=list)
 
 
-def prepare(table: Table, question: Question, policy_model: Predictor | None = None) -> Prepared:
-    """Every row becomes part of a transition, or is refused, or is listed in the usage with the reason."""
+def prepare(
+    table: Table,
+    question: Question,
+    policy_model: Predictor | None = None,
+    settled: bool = False,
+    features: list[Feature] | None = None,
+) -> Prepared:
+    """Every row becomes part of a transition, or is refused, or is listed in the usage with the reason.
+
+    For a shard of a larger table, the roles are `settled` and need no checks, and the state's `features` may be too.
+    """
     given, question = question.columns, resolve(table.info, question)
     earlier = _earlier_predictor(question, policy_model)
     rows, layout = table.rows, question.columns.layout
-    reading, roles = read_roles(table, given, question.columns, question.gamma, _policy_columns(question, earlier))
+    asked = table, given, question.columns, question.gamma, tuple(_policy_columns(question, earlier))
+    reading, roles = (Reading(*asked), given) if settled else read_roles(*asked)
     table, columns, notes = reading.table, reading.columns, Notes(reading.table)
     steps = steps_of(reading, notes)
     _check_steps(steps, reading, notes)
     if columns.count:
         steps = repeated(steps, _counts(steps.leaving, columns.count))
 
-    features, states = fit_features(steps.states, columns.state or [], columns.categorical or [])
+    if features is None:
+        features, states = fit_features(steps.states, columns.state or [], columns.categorical or [])
+    else:
+        states = Encoding(features).encode(steps.states)
     encoding = Encoding(features)
     weight = _weights(steps, columns, notes)
+    totals = float(weight.sum()), float(np.where(steps.start_row >= 0, weight[steps.start_row], weight.mean()).sum())
+    weight = weight / weight.mean()
     stands_for = (weight > 0) * (1 if steps.count is None else steps.count)
     usage = Usage(
         layout=layout or ("pairs" if columns.next_state else "log"),
@@ -88,7 +104,7 @@ def prepare(table: Table, question: Question, policy_model: Predictor | None = N
         data = replace(
             data, time=table.times(columns.time)[steps.leaving.rows] * (-1) ** (columns.order == "descending")
         )
-    prepared = Prepared(data, encoding, question.model_copy(update={"columns": columns}), usage)
+    prepared = Prepared(data, encoding, question.model_copy(update={"columns": columns}), usage, totals)
     alternatives = {name: _alternative(name, prepared, steps, notes) for name in question.alternatives}
     if question.policy and question.policy.kind != "logged":
         prepared = _with_policy(prepared, steps, earlier, notes)
@@ -186,7 +202,7 @@ def _weights(steps: Steps, columns: Columns, notes: Notes) -> Floats:
         name = columns.weight or columns.count
         raise InputError("no_transitions", f"Column {name!r} is 0 in every row. Give some row a weight.")
     notes.leave_out(steps.leaving.rows[weight == 0], f"The row's {'weight' if columns.weight else 'count'} is 0.")
-    return weight / weight.mean()
+    return weight
 
 
 def _row_weights(rows: Rows, columns: Columns, counts: Floats | None) -> Floats:

@@ -25,13 +25,13 @@ from kbb.history.estimators import estimator_for
 from kbb.history.fitting import Past, remembering
 from kbb.question import LOGGED, OWN, OptimalPolicy, naming_alternative
 from kbb.report import BudgetUse, Caveat
-from kbb.trust.study import Answer, Study, study
+from kbb.trust.study import Answer, Study, Whole, study
 
 POINT = 0.01  # of a budget
 
 
-def decide(prepared: Prepared, past: Past, log: Log) -> Study:
-    found = _towards_goal(prepared, past, log)
+def decide(prepared: Prepared, past: Past, log: Log, whole: Whole | None = None) -> Study:
+    found = _towards_goal(prepared, past, log, whole)
     episodes = prepared.usage.episodes or prepared.usage.transitions
     _describe_choices(found, prepared)
     findings, own = found.findings, Answer(found.asked, found.evaluation, found.estimate)
@@ -56,10 +56,10 @@ def _rng(prepared: Prepared) -> np.random.Generator:
     return np.random.default_rng(prepared.question.seed)
 
 
-def _towards_goal(prepared: Prepared, past: Past, log: Log) -> Study:
+def _towards_goal(prepared: Prepared, past: Past, log: Log, whole: Whole | None = None) -> Study:
     searches = prepared.question.goal == "minimise" and isinstance(prepared.question.policy, OptimalPolicy)
     if not (searches or (prepared.chosen_by and prepared.chosen_by.minimises)):
-        return _within_limits(prepared, past, log)
+        return _within_limits(prepared, past, log, whole)
     reward = past.data.reward
     found = _within_limits(prepared, replace(past, data=replace(past.data, reward=-reward)), negating_log(log))
 
@@ -73,10 +73,12 @@ def _towards_goal(prepared: Prepared, past: Past, log: Log) -> Study:
     return replace(found, **own._asdict(), findings=findings, baseline=baseline, stages=stages)
 
 
-def _within_limits(prepared: Prepared, past: Past, log: Log) -> Study:
+def _within_limits(prepared: Prepared, past: Past, log: Log, whole: Whole | None = None) -> Study:
     question, policy, rng = prepared.question, prepared.question.policy, _rng(prepared)
     if not isinstance(policy, OptimalPolicy) or not (policy.depth or policy.budget):
-        return study(past.data, question, past.encoding, rng, log, past.logged, chosen_by=prepared.chosen_by)
+        return study(
+            past.data, question, past.encoding, rng, log, past.logged, chosen_by=prepared.chosen_by, whole=whole
+        )
     actions, cautious = prepared.encoding.actions, getattr(question.options, "cautious", True)
     served, unserved = (estimator_for(past.data, question, past.encoding, rng, each) for each in (True, False))
     limited = Limited(served, unserved, prepared.encoding, policy.depth, budget_of(policy, actions), cautious, rng)

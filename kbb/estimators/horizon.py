@@ -23,7 +23,7 @@ from kbb.core.results import Evaluation, ValueFunction
 from kbb.estimators.bounds import possible_values
 from kbb.estimators.inference import BIAS_SHARE
 from kbb.estimators.lstd import Factorisation, Fit
-from kbb.estimators.moments import Moments, moments_of
+from kbb.estimators.moments import Moments
 from kbb.functions.values import LinearValue
 
 BLOCKS = 6  # of steps, within each of which TD errors are taken to be alike
@@ -46,7 +46,7 @@ class Induction:
 
     @classmethod
     def of(cls, fit: Fit, objective: Objective) -> Induction:
-        return cls(replace(fit, pinned={}), objective, moments_of(fit.sample.myopic(), fit.design))
+        return cls(replace(fit, pinned={}), objective, fit.myopic_moments)
 
     @cached_property
     def _whole(self) -> tuple[Floats, Floats]:

@@ -60,6 +60,11 @@ class Fit:
         sample = self.sample.following(target)
         return replace(self, sample=sample, moments=moments_of(sample, self.design), pinned={})
 
+    @property
+    def myopic_moments(self) -> Moments:
+        """With no future, A is the Gram matrix."""
+        return moments_of(self.sample.myopic(), self.design)
+
     def solver(self, a: Floats) -> Factorisation:
         return Factorisation.of(a + np.diag(self.ridge))
 

@@ -40,10 +40,11 @@ class Lstd:
     options: LstdOptions
     rng: np.random.Generator
     grow: Grow = lambda fit, _: (fit, "solved")
+    setup: Callable[..., Setup] = Setup  # which a log in shards replaces
 
     def evaluate(self, data: Transitions, log: Log) -> Evaluation:
         with serial_blas():
-            setup, on_fit = Setup(data, self.rng, self.options.tuning), partial(record, log)
+            setup, on_fit = self.setup(data, self.rng, self.options.tuning), partial(record, log)
             start = SmoothStart(setup, self.options, self.rng)
             fit, stop_reason = self.grow(contained(start.fit(setup.sample, on_fit)), on_fit)
             fit, finish = setup.on_all_rows(fit, setup.data, log), partial(_finish, setup, stop_reason)

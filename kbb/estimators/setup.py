@@ -26,14 +26,15 @@ MOST_STORED_ROWS = 300_000
 class Setup:
     """The basis is learned on `sample`, which is all of `data` unless that is very large, and solved on all of it."""
 
-    def __init__(self, data: Transitions, rng: np.random.Generator, tuning: Tuning = DEFAULT):
-        self.tuning = tuning
+    def __init__(self, data: Transitions, rng: np.random.Generator, tuning: Tuning = DEFAULT, rows: int = 0):
+        """Where `data` is itself a sample, `rows` counts the whole log's transitions."""
+        self.tuning, self.rows = tuning, rows or len(data)
         self.edge, self.trace = find_edge(data), LAMBDA if tuning.traces and not data.objective.horizon else 0.0
         self.data = data = self.edge.corrected(data).without_horizon()
         self.behaviour = None if data.action is None else fit_behaviour(data, rng)
         self.logged = self.behaviour(data.states) if self.behaviour else None
         self.clusters = draw_clusters(data, rng)
-        self.kept = _rows_to_store(data, rng)
+        self.kept = None if rows else _rows_to_store(data, rng)
         self.sample = self._sample(data, self.kept)
 
     def on_all_rows(self, fit: Fit, data: Transitions, log: Log) -> Fit:

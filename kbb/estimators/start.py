@@ -46,7 +46,7 @@ class SmoothStart:
 
     def __init__(self, setup: Setup, options: LstdOptions, rng: np.random.Generator) -> None:
         self.tuning = setup.tuning
-        self.options, self.all_rows, self.rng = options, len(setup.data), rng
+        self.options, self.all_rows, self.rng = options, setup.rows, rng
         sample, data, limits = setup.sample, setup.sample.data, setup.edge.limits
         columns = _useful_columns(sample, rng)
         self.leading = columns[: min(LEADING_COLUMNS, max(OTHER_COEFFICIENTS // (8 * data.n_actions), 12))]

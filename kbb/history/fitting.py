@@ -75,6 +75,14 @@ def remembering(prepared: Prepared, until: float | None = None) -> Past:
     return Past(_with(data, histories[_origins(data, logged)]), _with(logged, histories), named, recall)
 
 
+def recalling(shard: Prepared, recall: Recall | None) -> Transitions:
+    """The transitions of another part of a log, with the history columns that `remembering` chose for it."""
+    data = shard.transitions
+    if recall is None:
+        return data
+    return _with(data, recall.encode(recall.memory(data.as_logged(), shard.taken[1] if shard.taken else data.taken)))
+
+
 def fit_onward(asked: Transitions, q: Floats, width: int) -> Trees | None:
     """How V changes over a step, for a last row that has earned its reward. `width` counts the state's own columns."""
     rows, v = np.flatnonzero(asked.discount > 0), asked.expect(q)

@@ -33,22 +33,21 @@ def read(
     options: ReadOptions | None = None,
     limits: ReadLimits | None = None,
     *,
-    scratch: str | PathLike[str] | None = None,
     on_headway: OnHeadway | None = None,
 ) -> Table:
     """A file, a folder or glob of parts, a data frame, an Arrow stream, a dict of columns or a list of rows.
 
-    A large table is kept in a temporary file, under `scratch` if that is given, for as long as it is in use.
+    A large table is kept in a temporary file for as long as it is in use.
     """
     if isinstance(source, Table):
         return source
     options, limits = options or ReadOptions(), limits or ReadLimits()
     if not isinstance(source, str | PathLike):
-        return _hold(_Pass(read_frame(source, limits), options, limits, on_headway), scratch)
+        return _hold(_Pass(read_frame(source, limits), options, limits, on_headway))
     path = Path(source)
-    with TemporaryDirectory(dir=scratch) as folder:
+    with TemporaryDirectory() as folder:
         opened = _open(Upload(path, path.name, options, limits, Path(folder)), files_at(path), uploaded=False)
-        return _hold(_Pass(opened, options, limits, on_headway), scratch)
+        return _hold(_Pass(opened, options, limits, on_headway))
 
 
 def ingest(
@@ -82,12 +81,12 @@ def _open(upload: Upload, files: Mapping[str, Path] | None, uploaded: bool) -> S
     return open_source(upload) if files is None else open_parts(files, upload, uploaded)
 
 
-def _hold(reading: "_Pass", scratch: str | PathLike[str] | None) -> Table:
+def _hold(reading: "_Pass") -> Table:
     batches, held, size = reading.batches(), deque[pa.Table](), 0
     for batch in batches:
         held.append(batch)
         if size > HELD_BYTES:
-            with TemporaryDirectory(dir=scratch) as folder:  # an open file outlasts its name, and no kill can leak it
+            with TemporaryDirectory() as folder:  # an open file outlasts its name, and no kill can leak it
                 drained = (held.popleft() for _ in range(len(held)))
                 stored = Stored([pa.OSFile(str(write_stored(chain(drained, batches), Path(folder))))])
             return Table(stored, reading.finish(stored))

@@ -13,12 +13,15 @@ FEW_ROWS = 30
 MUCH_UNCOVERED = 0.1
 
 
-def overlap(result: Evaluation) -> Overlap:
-    """Kish's effective sample size of the weights that the estimate puts on the rewards."""
+def overlap(result: Evaluation, transitions: int = 0) -> Overlap:
+    """Kish's effective sample size of the weights that the estimate puts on the rewards.
+
+    Where the `result` shows a sample of a log, `transitions` counts the whole log's.
+    """
     visits = np.asarray(result.occupancy, float)
     rows = float(visits.sum() ** 2 / (visits @ visits or 1.0))
     return Overlap(
-        effective_rows=rows,
+        effective_rows=rows * (transitions / len(visits) or 1),
         effective_share=rows / len(visits),
         uncovered=float(np.clip(result.uncovered, 0, 1)),
     )

@@ -41,6 +41,14 @@ class Answer(NamedTuple):
     estimate: Estimate
 
 
+class Whole(NamedTuple):
+    """A log too large to hold, of which the transitions that are studied are a random sample of episodes."""
+
+    estimator: Estimator  # which solves on all its rows
+    transitions: int
+    unmatched: int
+
+
 @dataclass(frozen=True)
 class Study:
     evaluation: Evaluation
@@ -61,6 +69,7 @@ def study(
     logged: Transitions | None = None,
     estimator: Estimator | None = None,
     chosen_by: Predictor | None = None,
+    whole: Whole | None = None,
 ) -> Study:
     """`logged` is the same rows' question about the logged policy, where that is not simply `data.as_logged()`.
 
@@ -70,6 +79,7 @@ def study(
     objective = Objective(question.options.horizon)
     data, logged = replace(data, objective=objective), logged and replace(logged, objective=objective)
     events = question.columns.layout == "events"
+    estimator = whole.estimator if whole else estimator
     free, estimator, search = estimator is None, estimator or estimator_for(data, question, encoding, rng), None
     if optimal := data.action is not None and data.target is None:
         search = estimator.optimise(data, log)
@@ -83,7 +93,7 @@ def study(
         result, estimate = retested(data, result, chosen_by, question, encoding)
     on_policy, baseline = logged is None and data.action is None, None
     if not on_policy:
-        baseline, lacking = _baseline(logged or data.as_logged(), question, encoding)
+        baseline, lacking = _baseline(logged or data.as_logged(), question, encoding, whole)
         caveats += lacking
     if (
         search
@@ -111,18 +121,22 @@ def study(
             findings.backtest = backtest(data, lambda past: estimator_for(past, question, encoding, rng, served=False))
             widen(findings)
     else:
-        findings.overlap = overlap(result)
+        findings.overlap = overlap(result, whole.transitions if whole else 0)
     if baseline:  # only the logged policy's returns are in the log, so the calibration is its own
         findings.logged_value, findings.lift = baseline.estimate.interval(), (estimate - baseline.estimate).interval()
         findings.calibration = calibrate(baseline.asked, baseline.evaluation)
-    findings.warn(*([] if events else _edge_warnings(data, encoding.names)), *_warnings(findings, len(data), optimal))
+    findings.warn(*([] if events else _edge_warnings(data, encoding.names, whole)))
+    findings.warn(*_warnings(findings, len(data), optimal))
     stages = Stages.of(objective, result.stages, search.stages if search else []) if result.stages else None
     return Study(result, findings, asked, search.chooser if search else None, stages, estimate, baseline)
 
 
-def _baseline(logged: Transitions, question: Question, encoding: Encoding) -> tuple[Answer | None, list[Caveat]]:
+def _baseline(
+    logged: Transitions, question: Question, encoding: Encoding, whole: Whole | None
+) -> tuple[Answer | None, list[Caveat]]:
     """The logged policy's value, from the seed's first random numbers, just as a job about that policy finds it."""
-    estimator = estimator_for(logged, question, encoding, np.random.default_rng(question.seed), served=False)
+    rng = np.random.default_rng(question.seed)
+    estimator = whole.estimator if whole else estimator_for(logged, question, encoding, rng, served=False)
     try:
         result = estimator.evaluate(logged, Log())
     except InputError as error:
@@ -138,15 +152,15 @@ def _losing(lift: Estimate, replaced: bool) -> Caveat:
     return Caveat("no_better_policy", f"{found}, {done}.")
 
 
-def _edge_warnings(data: Transitions, columns: list[str]) -> Iterator[Caveat]:
+def _edge_warnings(data: Transitions, columns: list[str], whole: Whole | None) -> Iterator[Caveat]:
     finite = is_finite(data)
     for column in [] if finite else np.flatnonzero(np.isfinite(find_edge(data).limits).any(0)):
         assumed = "Values assume that things go on as they do at that edge."
         yield Caveat("past_the_edge", f"{columns[column]!r} runs past the edge of the log. {assumed}")
-    if data.unmatched is not None:
+    if unmatched := whole.unmatched if whole else 0 if data.unmatched is None else data.unmatched.sum():
         yield Caveat(
             "endings_corrected",
-            f"In the log's last period {data.unmatched.sum():,} episodes end, and those that go on have no next state. "
+            f"In the log's last period {unmatched:,} episodes end, and those that go on have no next state. "
             "Those endings were given no weight, as they would overstate the rate of endings.",
         )
 

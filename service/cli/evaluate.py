@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import json
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,7 +18,8 @@ from service.cli.roles import SEVERAL, role_options
 
 if TYPE_CHECKING:
     from kbb.question import Question
-    from kbb.report import Iteration
+    from kbb.report import Headway, Iteration, OnHeadway
+    from kbb.shards import Workplace
     from service.cli.remote import Remote
 
 METHODS = ("kbb", "fvi", "brm", "lstd", "vi", "exact")
@@ -72,6 +74,8 @@ class Source:
 )
 @click.option("--seed", type=int, default=0, help="The same seed gives the same answer.")
 @click.option("--spec", is_flag=True, help="FILE is an MDP: a JSON spec, or any file that the API imports.")
+@click.option("--scheduler", envvar="KBB_DASK_SCHEDULER", help="A Dask scheduler to work on a large table's shards.")
+@click.option("--scratch", help="The folder for those shards, which Dask's workers must reach.  [default: temporary]")
 @arguments.read_option
 @arguments.output_option("Where to save the model.  [default: FILE's name with .kbb; with --server, nowhere]")
 @arguments.server_option
@@ -83,22 +87,26 @@ def evaluate(
     output: Path | None,
     server: str | None,
     as_json: bool,
+    scheduler: str | None,
+    scratch: str | None,
     **asked: Any,
 ) -> None:
     """Estimate a policy's value from the log or MDP spec in FILE.
 
-    A role that is left out is taken from its conventional column name; '' says that no column has it. With --server,
-    FILE may also be the id of a stored dataset or MDP.
+    FILE may be a folder or a quoted glob of parts. A role that is left out is taken from its conventional column name;
+    '' says that no column has it. With --server, FILE may also be the id of a stored dataset or MDP.
     """
     from kbb.models.summary import ModelSummary
+    from kbb.shards import Workplace
 
     arguments.refuse_overwriting(output, file)
     source, question = Source(file, spec, read or {}), _question(**asked)
-    with _progress(question) as on_iteration:
+    with _progress(question) as (on_iteration, on_headway):
         if server:
-            answer = _on_server(server, source, question, output, on_iteration)
+            answer = _on_server(server, source, question, output, on_iteration, on_headway)
         else:
-            answer = _here(source, question, output or _unused_name(source.path), on_iteration)
+            workplace = Workplace(scheduler, scratch, on_headway=on_headway)
+            answer = _here(source, question, output or _unused_name(source.path), on_iteration, workplace)
     if as_json:
         click.echo(json.dumps(answer, indent=2))
         return
@@ -124,7 +132,7 @@ def _question(
 
 
 @contextmanager
-def _progress(question: Question) -> Iterator[OnIteration]:
+def _progress(question: Question) -> Iterator[tuple[OnIteration, OnHeadway]]:
     """A bar on a terminal's standard error. Its length is the most iterations, and most fits stop well before."""
     from tqdm import tqdm
 
@@ -137,17 +145,22 @@ def _progress(question: Question) -> Iterator[OnIteration]:
                 bar.set_postfix_str(f"value {row.policy_value:,.5g}", refresh=False)
             bar.update(row.iteration - bar.n)
 
-        yield advance
+        def pass_over(headway: Headway) -> None:
+            bar.set_postfix_str(str(headway))
+
+        yield advance, pass_over
 
 
 def _unused_name(source: Path) -> Path:
     """log.kbb, log-2.kbb and so on in the current folder, so that no earlier model is lost."""
-    stem = source.name.partition(".")[0] or "model"
+    stem = re.split(r"[.*?\[]", source.name)[0] or "model"
     names = (Path(f"{stem}-{number}.kbb" if number > 1 else f"{stem}.kbb") for number in itertools.count(1))
     return next(name for name in names if not name.exists())
 
 
-def _here(source: Source, question: Question, output: Path, on_iteration: OnIteration) -> dict[str, Any]:
+def _here(
+    source: Source, question: Question, output: Path, on_iteration: OnIteration, workplace: Workplace
+) -> dict[str, Any]:
     import kbb
     from kbb import evaluation, tables
     from kbb.question import ModelPolicy
@@ -161,26 +174,28 @@ def _here(source: Source, question: Question, output: Path, on_iteration: OnIter
 
         data = mdp.import_file(source.path, source.path.name, options, SpecLimits())
     else:
-        data = tables.read(source.path, options)
-    model = evaluation.run(data, question, policy_model=earlier, on_iteration=on_iteration)
+        data = tables.read(source.path, options, on_headway=workplace.on_headway)
+    model = evaluation.run(data, question, policy_model=earlier, on_iteration=on_iteration, workplace=workplace)
     model.save(output)
     return model.summary.model_dump(mode="json") | {"path": str(output)}
 
 
 def _on_server(
-    url: str, source: Source, question: Question, output: Path | None, on_iteration: OnIteration
+    url: str, source: Source, question: Question, output: Path | None, on_iteration: OnIteration, on_headway: OnHeadway
 ) -> dict[str, Any]:
-    from kbb.report import Iteration
+    from kbb.report import Headway, Iteration
     from service.cli.remote import Remote
 
     remote, seen = Remote(url), 0
     job = remote.call("POST", "/jobs", json=question.model_dump(exclude_unset=True) | _stored(remote, source))
 
-    def show_new_iterations() -> None:
+    def show_new_iterations(job: dict[str, Any]) -> None:
         nonlocal seen
         for row in remote.call("GET", f"/jobs/{job['id']}/iterations", params={"after": seen})["data"]:
             on_iteration(Iteration.model_validate(row))
             seen = row["iteration"]
+        if headway := job["progress"].get("headway"):
+            on_headway(Headway.model_validate(headway))
 
     model = remote.finish(job, show_new_iterations)["model"]
     if output:

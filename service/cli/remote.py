@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryFile
+from typing import IO, Any
 
 import click
 import httpx
@@ -43,8 +45,8 @@ class Remote:
             return response.json() if response.read() else {}
 
     def upload(self, path: str, file: Path, fields: dict[str, str] | None = None) -> Json:
-        with file.open("rb") as content:
-            return self.call("POST", path, data=fields, files={"file": (file.name, content)})
+        with _as_one_file(file) as content:
+            return self.call("POST", path, data=fields, files={"file": (file.name or "parts", content)})
 
     def download(self, path: str, file: Path) -> None:
         with self._request("GET", path) as response, replacing(file) as draft, draft.open("wb") as content:
@@ -59,18 +61,32 @@ class Remote:
             with suppress(click.ClickException):
                 self.call("DELETE", path)
 
-    def finish(self, job: Json, on_poll: Callable[[], None] = lambda: None) -> Json:
+    def finish(self, job: Json, on_poll: Callable[[Json], None] = lambda _: None) -> Json:
         """Wait for a job to succeed. Ctrl-C cancels it."""
         try:
             while job["status"] in ("queued", "running"):
                 job = self.call("GET", f"/jobs/{job['id']}", wait=1)
-                on_poll()
+                on_poll(job)
         except KeyboardInterrupt:
             self.call("POST", f"/jobs/{job['id']}/cancel")
             raise
         if job["status"] != "succeeded":
             raise click.ClickException(job["error"]["detail"] if job["error"] else "The job was cancelled.")
         return job
+
+
+@contextmanager
+def _as_one_file(path: Path) -> Iterator[IO[bytes]]:
+    """A folder or a glob goes as a zip archive."""
+    from kbb.tables.readers.parts import data_names, files_at
+
+    parts = files_at(path)
+    with path.open("rb") if parts is None else TemporaryFile() as content:
+        if parts is not None:
+            with zipfile.ZipFile(content, "w", strict_timestamps=False) as archive:
+                for name in data_names(parts):
+                    archive.write(parts[name], name)
+        yield content
 
 
 def _refusal(response: httpx.Response) -> str:

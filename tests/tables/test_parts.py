@@ -76,8 +76,9 @@ def test_whatever_offers_a_stream_is_read(tmp_path):
 def test_a_large_table_is_kept_on_disk_and_leaves_nothing_there(export, tmp_path, monkeypatch):
     monkeypatch.setattr(loading, "HELD_BYTES", 100)
     (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(scratch))
     seen = []
-    table = read(export, scratch=scratch, on_headway=seen.append)
+    table = read(export, on_headway=seen.append)
     assert cells(table) == LOG.to_dict("list") and not list(scratch.iterdir())
     assert [step.done for step in seen] == list(range(3, 37, 3))
 
