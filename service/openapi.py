@@ -79,9 +79,10 @@ def upload_body(title: str, description: str, options: type[BaseModel] | None = 
 
 
 def _plain(field: Schema) -> Schema:
-    """A form has no null: a field is given or left out."""
+    """A form has no null: a field is given or left out. Without the empty example, /docs would fill one in."""
     given = field.get("anyOf", [{}])[0]
-    return {key: value for key, value in (field | given).items() if key != "anyOf" and value is not None}
+    plain = {key: value for key, value in (field | given).items() if key != "anyOf" and value is not None}
+    return plain | {"example": ""}
 
 
 def install(app: FastAPI) -> None:
