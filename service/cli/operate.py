@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import signal
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from service.settings import Settings
 
 LINK_MINUTES = 10
+ADDRESS_FILE = "address"  # in the data folder: where its server last listened
 
 host_option = click.option("--host", help="The address to listen on.  [default: KBB_HOST, or 127.0.0.1]")
 port_option = click.option("--port", type=int, help="The port to listen on.  [default: KBB_PORT, or 8000]")
@@ -49,10 +51,12 @@ def serve(no_worker: bool, **flags: Any) -> None:
 
 
 def _welcome(settings: Settings, trouble: str | None) -> None:
+    with suppress(OSError):  # with an outside database and storage, there need be no data folder
+        (settings.data_dir / ADDRESS_FILE).write_text(_address(settings))
     state = f"is not ready. {trouble}" if trouble else f"is ready at {_address(settings)}"
     click.echo(
         f"kbb {state}\n"
-        f"  Dashboard  {_sign_in_link(settings)}\n"
+        f"  Dashboard  {_sign_in_link(settings, _address(settings))}\n"
         f"             (signs you in once, within {LINK_MINUTES} minutes; `kbb link` prints another)\n"
         f"  API docs   {_address(settings)}/docs\n"
         f"  Token      in {'KBB_TOKEN' if settings.token else settings.token_file}"
@@ -64,11 +68,11 @@ def _address(settings: Settings) -> str:
     return f"http://[{host}]:{settings.port}" if ":" in host else f"http://{host}:{settings.port}"
 
 
-def _sign_in_link(settings: Settings) -> str:
+def _sign_in_link(settings: Settings, address: str) -> str:
     """Standard output often ends up in a log, so the link holds a ticket for one sign-in, never the token."""
     from service.keys.keyring import make_ticket
 
-    return f"{_address(settings)}/sign-in?ticket={make_ticket(settings.first_token(), LINK_MINUTES * 60)}"
+    return f"{address}/sign-in?ticket={make_ticket(settings.first_token(), LINK_MINUTES * 60)}"
 
 
 @click.command()
@@ -77,7 +81,10 @@ def _sign_in_link(settings: Settings) -> str:
 @data_dir_option
 def link(**flags: Any) -> None:
     """Print a new link that signs you in to the dashboard."""
-    click.echo(_sign_in_link(existing_service(**flags)))
+    settings = existing_service(**flags)
+    noted = settings.data_dir / ADDRESS_FILE
+    is_told = settings.model_fields_set & {"host", "port"}
+    click.echo(_sign_in_link(settings, _address(settings) if is_told or not noted.exists() else noted.read_text()))
 
 
 @click.command()
