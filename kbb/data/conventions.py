@@ -58,6 +58,19 @@ HINTS = {
     "falling": r"^time$|clock|left|remain\w*|countdown|ago|until|to go",
     "count": r"^(n|counts?|cnt|freq|frequency|n obs|nobs)$",
     "share": r"^(weights?|wt|p|prob|probability)$",
+    # These only serve a proposal, which a person confirms.
+    "reward": r"rewards?|revenue|profit|margin|amount|sales|spen[dt]|charges?|fees?|mrr|payments?|paid|dollars|value",
+    "price": r"price|total|costs?|premium|income",
+    "sum": r"total|cum\w*|lifetime|ltv|clv|final|last",
+    "action": r"actions?|offers?|treat\w*|decision|intervention|campaign|promo\w*",
+    "length": r"tenure|duration|dur|lifetime|length|futime|survival|t",
+    "event": r"event|observed|left|ended|failed|failure|delta|e",
+    "going": r"active|alive|retained|censored",
+    "1d": r"days?|daily",
+    "7d": r"weeks?|weekly",
+    "1mo": r"months?|monthly|mrr",
+    "3mo": r"quarters?|quarterly",
+    "1y": r"years?|yr",
 }
 
 
