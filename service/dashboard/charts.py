@@ -12,12 +12,14 @@ from dataclasses import dataclass, field
 
 from matplotlib.ticker import MaxNLocator
 
+from kbb.models.choices import Choice
 from kbb.models.plots import MEASURES, Histories
 from kbb.models.profiles import Profile
-from kbb.report import Calibration
+from kbb.report import Backtest, Calibration
+from service.dashboard.figures import plain, unit_for
 
 MOST_POINTS = 400
-SCALES = ((1e9, "B"), (1e6, "M"), (1e3, "k"))
+MOST_LINES = 6  # the colours that can be told apart
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,11 @@ class Axis:
 
     @property
     def marks(self) -> list[tuple[float, str]]:
-        unit, suffix = next((scale for scale in SCALES if self.ticks[1] - self.ticks[0] >= scale[0]), (1, ""))
-        return [(self.place(tick), f"{tick / unit:,.7g}{suffix}" if tick else "0") for tick in self.ticks]
+        size, step = max(map(abs, self.ticks)), self.ticks[1] - self.ticks[0]
+        unit, suffix = (1e3, "k") if step >= 1e3 and size < 1e6 else unit_for(size)
+        decimals = max(0, 1 - math.floor(math.log10(step / unit)))
+        texts = [plain(tick / unit, decimals, size / unit) for tick in self.ticks]
+        return [(self.place(at), text + suffix * (text != "0")) for at, text in zip(self.ticks, texts, strict=True)]
 
 
 class LogAxis(Axis):
@@ -57,7 +62,8 @@ class LogAxis(Axis):
 
     @property
     def marks(self) -> list[tuple[float, str]]:
-        return [(self.place(10.0**power), f"{10.0**power:g}") for power in self.ticks]
+        is_short = max(map(abs, self.ticks)) <= 4
+        return [(self.place(10.0**n), f"{10.0**n:g}" if is_short else f"1e{n:z.0f}") for n in self.ticks]
 
 
 @dataclass(frozen=True)
@@ -91,6 +97,25 @@ def convergence(histories: Histories) -> list[Chart]:
 def profile(of: Profile) -> Chart:
     points = [(float(point.at), point.value) for point in of.points if point.at is not None]
     return _chart(of.column, "Mean value", [Series(points)])
+
+
+def by_step(rewards: list[float]) -> Chart:
+    points = list(enumerate(rewards, 1))[:: len(rewards) // MOST_POINTS + 1]
+    return Chart(Axis("Step", [1, len(rewards)], whole=True), Axis("Reward", [0, *rewards]), [Series(list(points))])
+
+
+def gains(column: str, choices: list[Choice]) -> Chart:
+    """A line for each action."""
+    places = [choice.state[column] for choice in choices]
+    lines = zip(*(choice.gains for choice in choices), strict=True)
+    series = [Series([(x, y) for x, y in zip(places, line, strict=True) if math.isfinite(y)]) for line in lines]
+    return _chart(column, "Value of taking the action now, less the policy's", series)
+
+
+def backtest(test: Backtest) -> Chart:
+    points = [(tenth.forecast, tenth.actual) for tenth in test.deciles]
+    span = [end for point in points for end in point]
+    return Chart(Axis("Forecast", span), Axis("Actual", span), [Series(points, [0] * len(points))], diagonal=True)
 
 
 def calibration(check: Calibration) -> Chart:

@@ -1,4 +1,4 @@
-"""Uploading a log, and asking a question of it."""
+"""Taking in a file, as a dataset or as a spec, and deleting it."""
 
 from __future__ import annotations
 
@@ -8,80 +8,70 @@ from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from kbb import examples, tables
-from kbb.data.roles import as_list
-from kbb.question import Question
+from kbb.errors import InputError, LimitError
+from kbb.mdp.recognition import may_be_spec
+from kbb.tables import ReadOptions
 from service import resources
 from service.context import Context
-from service.dashboard.curl import curl
-from service.dashboard.pages import Form, go_to, page_router, render
-from service.dashboard.question import beyond_the_form, job_request, request_body
-from service.datasets.routes import create_dataset
-from service.datasets.service import Dataset, show, table_info
+from service.dashboard.pages import go_to, page_router
+from service.datasets.service import ingest, table_info
 from service.datasets.tables import DatasetRow
-from service.dependencies import ContextDep, SessionDep
-from service.jobs import store, submission
-from service.jobs.schemas import JobRequest
-from service.jobs.tables import JobRow
+from service.dependencies import ContextDep
+from service.mdps.service import import_file
+from service.mdps.tables import MdpRow
+from service.uploads import Upload, receive_upload
 
-router = page_router("/datasets")
-
-EXAMPLE_ROLES: dict[str, str | list[str]] = {
-    "state": ["engagement", "tenure", "plan"],
-    "reward": "revenue",
-    "action": "offer",
-    "terminal": "churned",
-    "episode": "customer",
-    "time": "month",
-}
+router = page_router()
 
 
-@router.post("")
+@router.post("/datasets")
 async def upload_page(request: Request, context: ContextDep) -> Response:
-    return go_to(f"/datasets/{(await create_dataset(request, context)).id}")
+    """A file is a dataset, unless it may be a spec and imports as one."""
+    async with receive_upload(request) as upload:
+        arguments = (upload.path, upload.name, upload.options(ReadOptions), context.settings.read_limits)
+        try:
+            dataset = await resources.add(context, DatasetRow, upload.name, ingest, *arguments)
+        except InputError as error:
+            if isinstance(error, LimitError) or not (spec := await _as_spec(context, upload, no_log=True)):
+                raise
+            return spec
+        info, is_log = table_info(dataset), False
+        try:
+            spec = await _as_spec(context, upload, no_log=info.rows == 1) if may_be_spec(info) else None
+            is_log = spec is None
+        finally:
+            if not is_log:
+                await run_in_threadpool(resources.delete, context, DatasetRow, dataset.id)
+    return spec or go_to(f"/datasets/{dataset.id}")
 
 
-@router.post("/example")
+async def _as_spec(context: Context, upload: Upload, no_log: bool) -> Response | None:
+    """The way to the spec's page, or None if the file is no spec. A faulty spec is refused if it can be no log."""
+    arguments = (upload.path, upload.name, upload.options(ReadOptions), context.settings)
+    try:
+        return go_to(f"/mdps/{(await resources.add(context, MdpRow, upload.name, import_file, *arguments)).id}")
+    except InputError as error:
+        if no_log and error.code != "not_an_mdp":
+            raise
+        return None
+
+
+@router.post("/datasets/example")
 async def example_page(context: ContextDep) -> Response:
     return go_to(f"/datasets/{(await resources.add(context, DatasetRow, 'subscribers', _store_example)).id}")
 
 
 def _store_example(destination: Path) -> tables.TableInfo:
-    return tables.store(examples.subscribers(), destination, EXAMPLE_ROLES)
+    return tables.store(examples.subscribers(), destination)
 
 
-@router.get("/{id}")
-def dataset_page(id: str, session: SessionDep, like: str | None = None) -> Response:
-    """The form starts from the roles that the names suggest, or from the question of the job `like`."""
-    dataset = show(DatasetRow.get(session, id))
-    earlier = store.show_in_brief(session, JobRow.get(session, like)).request if like else None
-    question = earlier if isinstance(earlier, JobRequest) else _suggested(dataset)
-    left_out = beyond_the_form(question, dataset.roles)
-    return render("dataset.html", dataset=dataset, question=question, left_out=left_out, as_list=as_list)
-
-
-def _suggested(dataset: Dataset) -> Question:
-    return Question.model_validate({"gamma": 0.98, "columns": dataset.roles})
-
-
-@router.post("/{id}/check")
-async def check_fragment(id: str, form: Form, request: Request, context: ContextDep) -> Response:
-    wanted = await run_in_threadpool(_job_request, context, id, form)
-    usage = (await submission.check(context, wanted)).data
-    return render("_check.html", usage=usage, calls=[curl(request, "/jobs", body=request_body(wanted))])
-
-
-@router.post("/{id}/jobs")
-async def start_page(id: str, form: Form, context: ContextDep) -> Response:
-    job = await submission.submit(context, await run_in_threadpool(_job_request, context, id, form))
-    return go_to(f"/jobs/{job.id}")
-
-
-def _job_request(context: Context, id: str, form: Form) -> JobRequest:
-    with context.database.session() as session:
-        return job_request(form, id, table_info(DatasetRow.get(session, id)).names)
-
-
-@router.post("/{id}/delete")
+@router.post("/datasets/{id}/delete")
 def delete_dataset_page(id: str, context: ContextDep) -> Response:
     resources.delete(context, DatasetRow, id)
+    return go_to("/")
+
+
+@router.post("/mdps/{id}/delete")
+def delete_spec_page(id: str, context: ContextDep) -> Response:
+    resources.delete(context, MdpRow, id)
     return go_to("/")

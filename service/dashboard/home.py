@@ -16,6 +16,7 @@ from service.database import Resource
 from service.datasets.tables import DatasetRow
 from service.dependencies import SessionDep
 from service.jobs.tables import JobRow
+from service.mdps.tables import MdpRow
 from service.models.tables import ModelRow
 from service.pagination import Cursor, paginate
 
@@ -30,6 +31,7 @@ SHOWN = 10
 def home_page(request: Request, session: SessionDep) -> Response:
     jobs, older_jobs = _newest(request, session, JobRow)
     datasets, older_datasets = _newest(request, session, DatasetRow)
+    specs, older_specs = _newest(request, session, MdpRow)
     without_job = ~select(JobRow).where(JobRow.id == ModelRow.job).exists()
     models, older_models = _newest(request, session, ModelRow, without_job)
     return render(
@@ -37,8 +39,9 @@ def home_page(request: Request, session: SessionDep) -> Response:
         runs=[Run.of(session, row) for row in jobs],
         read_options=ReadOptions.model_fields,
         datasets=datasets,
+        specs=specs,
         models=models,
-        older={"runs": older_jobs, "datasets": older_datasets, "models": older_models},
+        older={"runs": older_jobs, "datasets": older_datasets, "specs": older_specs, "models": older_models},
         calls=[curl(request, "/datasets", file="log.csv"), curl(request, "/jobs")],
     )
 

@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import math
 from contextlib import suppress
+from pathlib import PurePath
 from typing import Any
+from urllib.parse import quote
 
 from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
 
+from kbb.errors import InputError
+from kbb.models.choices import MOST_STATES, choices_along, finite_choices
 from kbb.models.model import Model
 from kbb.models.summary import ModelSummary
+from kbb.question import OptimalPolicy
 from kbb.tables import number
 from kbb.trust.overlap import overlap_warnings
+from service.answers import file_answer
 from service.context import Context
 from service.dashboard import charts
 from service.dashboard.curl import curl
@@ -20,12 +26,16 @@ from service.dashboard.pages import Form, go_to, page_router, render
 from service.dashboard.question import request_body
 from service.dashboard.runs import Run
 from service.dependencies import ContextDep
-from service.jobs.schemas import JobRequest
+from service.jobs import store, submission
+from service.jobs.following import read_news
+from service.jobs.schemas import JobRequest, ScoreRequest
 from service.jobs.tables import JobRow
 from service.models.routes import delete_model
 from service.models.tables import ModelRow
 
 router = page_router("/models")
+
+WAIT_SECONDS = 30  # for a file of values, before its job is shown instead
 
 
 @router.get("/{id}")
@@ -35,7 +45,6 @@ async def model_page(id: str, request: Request, context: ContextDep) -> Response
     calls = [curl(request, f"/models/{id}")]
     if run and isinstance(run.job.request, JobRequest):
         calls.insert(0, curl(request, "/jobs", body=request_body(run.job.request)))
-    leading = next((name for name in summary.importance if name in summary.state), summary.state[0])
     return render(
         "model.html",
         id=id,
@@ -43,10 +52,64 @@ async def model_page(id: str, request: Request, context: ContextDep) -> Response
         run=run,
         convergence=charts.convergence({id: model.history}),
         calibration=charts.calibration(summary.calibration) if summary.calibration else None,
+        by_step=charts.by_step(summary.reward_by_step) if summary.reward_by_step else None,
+        backtest=charts.backtest(summary.backtest) if summary.backtest else None,
+        has_episodes=_has_episodes(summary),
         thin_overlap=summary.overlap and any(overlap_warnings(summary.overlap)),
         calls=calls,
-        **_profile(model, leading),
+        **_profile(model, _leading(summary, summary.importance)),
+        **await run_in_threadpool(_policy, model),
     )
+
+
+def _leading(summary: ModelSummary, importance: dict[str, float]) -> str:
+    return next((name for name in importance if name in summary.state), summary.state[0])
+
+
+def _policy(model: Model) -> dict[str, Any]:
+    """What a best policy does: in each finite state, or else along the column that most drives its choice."""
+    summary = model.summary
+    shown: dict[str, Any] = {"listed": [], "along": [], "gains": None, "most_listed": MOST_STATES}
+    if not isinstance(summary.question.policy, OptimalPolicy) or len(summary.actions) < 2 or summary.policy_columns:
+        return shown
+    if listed := finite_choices(model):
+        return shown | {"listed": listed}
+    column = _leading(summary, summary.choice_importance or summary.importance)
+    along = choices_along(model, column)
+    drawn = along and model.profile(column).type == "number" and len(summary.actions) <= charts.MOST_LINES
+    return shown | {"along": along, "gains": charts.gains(column, along) if drawn else None}
+
+
+def _has_episodes(summary: ModelSummary) -> bool:
+    columns = summary.question.columns
+    return bool(columns.episode) or columns.layout in ("spells", "wide", "paths")
+
+
+@router.post("/{id}/values")
+async def values_file(id: str, request: Request, context: ContextDep) -> Response:
+    """Score the model's own dataset: each episode that is still going or, without episodes, each row."""
+    run = await run_in_threadpool(_run, context, id)
+    if not (run and run.summary and run.source and run.summary.data):
+        raise InputError("no_dataset", "This model's dataset is not here. Upload it, and score it through the API.")
+    include = ["actions", "std_errors"] if run.summary.lift and run.summary.actions else ["std_errors"]
+    rows, keep = "latest", []
+    if not _has_episodes(run.summary):
+        rows, keep = "all", [column["name"] for column in run.source.info["columns"]]
+    wanted = ScoreRequest.model_validate(
+        {"model": id, "dataset": run.source_id, "rows": rows, "keep": keep, "include": include}
+    )
+    job = (await submission.score_once(context, wanted)).id
+    await request.app.state.following.wait(job, await run_in_threadpool(read_news, context, job), WAIT_SECONDS)
+    return await run_in_threadpool(_scored, context, job, f"{PurePath(run.source_name).stem}-values.csv")
+
+
+def _scored(context: Context, job: str, name: str) -> Response:
+    with context.database.session() as session:
+        row = JobRow.get(session, job)
+    if not row.has_result:
+        return go_to(f"/jobs/{job}")
+    disposition = f"attachment; filename*=UTF-8''{quote(name, safe='')}"
+    return file_answer(context.storage.open(row.file_key), "text/csv", {"Content-Disposition": disposition})
 
 
 def _run(context: Context, id: str) -> Run | None:
@@ -95,5 +158,9 @@ def _state(summary: ModelSummary, form: Form) -> dict[str, Any]:
 
 @router.post("/{id}/delete")
 async def delete_model_page(id: str, request: Request, context: ContextDep) -> Response:
+    """The page shows a model and its run as one thing, so both go."""
+    run = await run_in_threadpool(_run, context, id)
     await delete_model(id, request, context)
+    if run:
+        await run_in_threadpool(store.delete, context, run.job.id)
     return go_to("/")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
+from urllib.parse import quote
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -16,7 +17,7 @@ from starlette.datastructures import QueryParams
 from service import auth, proxy
 from service.bodies import read_small_body
 from service.dashboard import words
-from service.problems import as_problem, invalid
+from service.problems import Problem, as_problem, invalid
 
 FORM_BYTES = 512 * 1024  # enough to name each of thousands of columns
 HEADERS = {
@@ -50,13 +51,24 @@ class PageRoute(APIRoute):
                 response = await handle(request)
             except Exception as error:
                 response = _error_page(request, invalid(error) if isinstance(error, ValidationError) else error)
-            if (prefix := request.scope.get("root_path")) and isinstance(response, HTMLResponse):
-                response.body = proxy.relink(bytes(response.body), prefix.encode())
-                response.headers["Content-Length"] = str(len(response.body))
-            response.headers.update(HEADERS)
-            return response
+            return _finished(request, response)
 
         return handle_page
+
+
+def _finished(request: Request, response: Response) -> Response:
+    if (prefix := request.scope.get("root_path")) and isinstance(response, HTMLResponse):
+        response.body = proxy.relink(bytes(response.body), prefix.encode())
+        response.headers["Content-Length"] = str(len(response.body))
+    response.headers.update(HEADERS)
+    return response
+
+
+async def not_found(request: Request, error: Exception) -> Response:
+    """A browser gets a page, and any other client the API's problem."""
+    if "text/html" not in request.headers.get("accept", ""):
+        return as_problem(error).response()
+    return _finished(request, _error_page(request, Problem(404, "not_found", "There is no page at this address.")))
 
 
 def _error_page(request: Request, error: Exception) -> Response:
@@ -65,7 +77,8 @@ def _error_page(request: Request, error: Exception) -> Response:
     if "x-fragment" in request.headers:
         return render("_problem.html", problem.status_code, problem=problem)
     if problem.status_code == 401:
-        return render("sign_in.html", 401, message=None)
+        asked = f"{quote(proxy.route_path(request.scope))}?{request.url.query}".removesuffix("?")
+        return render("sign_in.html", 401, message=None, next=asked if request.method == "GET" else "/")
     return render("error.html", problem.status_code, problem=problem)
 
 

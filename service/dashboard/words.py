@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from datetime import datetime
 
 from markupsafe import Markup, escape
 
-from kbb.models.summary import figures
-from kbb.question import ColumnsPolicy, ConstantPolicy, Policy
+from kbb.data.usage import roles_in_words
+from kbb.question import ColumnsPolicy, ConstantPolicy, OptimalPolicy, Policy, RulesPolicy
+from service.dashboard.figures import figures, number
 from service.database import now
 
 POLICIES = {
@@ -17,6 +17,7 @@ POLICIES = {
     "optimal": "the best policy found",
     "table": "the policy in the table",
     "model": "an earlier model's policy",
+    "function": "the policy in a function",
     "columns": "the policy scored into the log",
 }
 STOP_REASONS = {
@@ -36,14 +37,16 @@ def policy(chosen: Policy | None) -> str:
             return f"always “{chosen.action}”"
         case ColumnsPolicy(action=str()):
             return f"the policy in “{chosen.action}”"
+        case RulesPolicy():
+            return f"the rules on {', '.join(chosen.columns)}" if chosen.columns else f"always “{chosen.otherwise}”"
+        case OptimalPolicy() if chosen.depth or chosen.budget:
+            return f"the best {'rules' if chosen.depth else 'policy'} {'within budget' if chosen.budget else 'found'}"
     return POLICIES[chosen.kind]
 
 
-def number(value: float | None) -> str:
-    """Four significant digits, and all those before the point."""
-    if value is None or not math.isfinite(value):
-        return "none"
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+def title(chosen: Policy | None, of_spec: bool) -> str:
+    """A spec has no log, and its `logged` policy only says that there is nothing to choose."""
+    return "Value of the process" if of_spec and chosen and chosen.kind == "logged" else f"Value of {policy(chosen)}"
 
 
 def cell(value: object) -> object:
@@ -82,5 +85,7 @@ FILTERS = {
     "percent": "{:.0%}".format,
     "policy": policy,
     "prose": prose,
+    "roles": roles_in_words,
+    "run_title": title,
     "stop_reason": STOP_REASONS.__getitem__,
 }

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from datetime import datetime
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic.config import JsonDict
 
 from kbb.data.usage import Usage
+from kbb.options import OPTIONS, ExactOptions, SampledOptions
 from kbb.question import Question, Strict
 from kbb.report import Iteration
 from service.jobs.tables import UNFINISHED, Kind, Status
@@ -44,6 +45,15 @@ class JobRequest(Question):
     @property
     def question(self) -> Question:
         return Question(**{name: getattr(self, name) for name in Question.model_fields})
+
+    def varied(self, changes: dict[str, Any]) -> JobRequest:
+        """With some fields changed. Another method takes over the options that are part of the question."""
+        fields = self.model_dump() | changes
+        if fields["method"] != self.method:
+            known = OPTIONS[fields["method"]].model_fields
+            kept = ["horizon"] if isinstance(self.options, ExactOptions) else list(SampledOptions.model_fields)
+            fields["options"] = {name: fields["options"][name] for name in kept if name in known}
+        return JobRequest.model_validate(fields)
 
 
 class ScoreOptions(Strict):

@@ -16,7 +16,10 @@ from service.database import now
 from service.jobs.changes import announce
 from service.jobs.schemas import Job, JobRequest, Progress, ScoreRequest
 from service.jobs.tables import UNFINISHED, IterationRow, JobRow
+from service.models.tables import ModelRow
 from service.problems import Problem
+
+RECENT = 50  # of a source's jobs, among which an earlier answer is looked for
 
 
 def request_of(row: JobRow) -> JobRequest | ScoreRequest:
@@ -66,6 +69,16 @@ def get_request(context: Context, id: str) -> JobRequest | ScoreRequest | None:
     with context.database.session() as session:
         row = session.get(JobRow, id, options=[undefer(JobRow.request)])
         return request_of(row) if row else None
+
+
+def find_same(session: Session, request: JobRequest | ScoreRequest) -> JobRow | None:
+    """A job with this resolved request, which has its answer or is on its way to it."""
+    has_model = select(ModelRow).where(ModelRow.id == JobRow.model).exists()
+    alive = or_(JobRow.status.in_(UNFINISHED), has_model, (JobRow.kind == "score") & (JobRow.status == "succeeded"))
+    query = select(JobRow).where(JobRow.source == (request.dataset or getattr(request, "mdp", None)), alive)
+    wanted = request.model_dump(mode="json")
+    rows = session.scalars(query.order_by(JobRow.id.desc()).limit(RECENT))
+    return next((row for row in rows if row.request == wanted), None)
 
 
 def iterations_after(session: Session, id: str, after: int = 0, limit: int | None = None) -> list[Iteration]:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import hashlib
 from dataclasses import dataclass
+from typing import Any
 
 import orjson
 from pydantic import ValidationError
@@ -51,13 +52,18 @@ async def submit(context: Context, request: JobRequest | Unparsed[JobRequest], k
     return await offload(context.settings, _submit_fit, context.settings, request, key)
 
 
-async def submit_again(context: Context, job: str, method: str) -> Submitted:
-    """Ask an earlier fit's question of another method, with that method's default options."""
-    return await offload(context.settings, _submit_again, context.settings, job, method)
+async def submit_again(context: Context, job: str, changes: dict[str, Any]) -> Submitted:
+    """Ask an earlier fit's question with some fields changed, unless a job has done so already."""
+    return await offload(context.settings, _submit_again, context.settings, job, changes)
 
 
 async def submit_scoring(context: Context, model: str, body: Unparsed[ScoreOptions], key: str | None) -> Submitted:
     return await offload(context.settings, _submit_scoring, context.settings, model, body, key)
+
+
+async def score_once(context: Context, request: ScoreRequest) -> Submitted:
+    """Queue the scoring, unless a job has done it already."""
+    return await offload(context.settings, _submit_once, context.settings, request)
 
 
 def _check(settings: Settings, request: JobRequest) -> JobCheck:
@@ -72,12 +78,21 @@ def _submit_fit(settings: Settings, request: JobRequest | Unparsed[JobRequest], 
     return _submit(shared_context(settings), request.parse(settings) if isinstance(request, Unparsed) else request, key)
 
 
-def _submit_again(settings: Settings, job: str, method: str) -> Submitted:
-    asked = store.get_job(context := shared_context(settings), job).request.model_dump(exclude={"options"})
+def _submit_again(settings: Settings, job: str, changes: dict[str, Any]) -> Submitted:
+    asked = store.get_job(shared_context(settings), job).request
+    assert isinstance(asked, JobRequest)
     try:
-        request = JobRequest.model_validate(asked | {"method": method})
+        return _submit_once(settings, asked.varied(changes))
     except ValidationError as error:
         raise invalid(error) from None
+
+
+def _submit_once(settings: Settings, request: JobRequest | ScoreRequest) -> Submitted:
+    context = shared_context(settings)
+    resolved = _check(settings, request).request if isinstance(request, JobRequest) else request
+    with context.database.session() as session:
+        if row := store.find_same(session, resolved):
+            return Submitted.of(session, row)
     return _submit(context, request, None)
 
 
@@ -110,6 +125,7 @@ def _admit(context: Context, row: JobRow) -> Submitted | None:
 
 def _enqueue(context: Context, row: JobRow, inputs: Inputs) -> Submitted:
     row.id, row.source, row.source_model = JobRow.new_id(), inputs.source.id, inputs.model_id
+    row.source_name = inputs.source.name
     try:
         with context.database.session() as session:
             inputs.source.hold(session, row.source)

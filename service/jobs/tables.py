@@ -28,6 +28,8 @@ class JobRow(Resource):
 
     # What it reads, which cannot be deleted while it is unfinished.
     source: Mapped[str] = mapped_column(String(40))  # a dataset or an MDP
+    # Shown once the source is deleted. It is deferred, as a backup reads jobs from databases that lack it.
+    source_name: Mapped[str | None] = mapped_column(deferred=True)
     source_model: Mapped[str | None] = mapped_column(String(40))  # the policy's, or the one that scores
 
     attempt: Mapped[int] = mapped_column(default=1)  # only the current attempt may write

@@ -18,7 +18,30 @@ LOG = f"who,{QUOTED},move,earned,over,plan\n" + "".join(
 COLUMNS = {"state": [MARKUP], "reward": "earned", "episode": "who", "terminal": "over", "action": "move"}
 
 
-@pytest.fixture(scope="module")
+def press(page, name):
+    page.wait_for_load_state()  # until its script has run, a page is not listening
+    page.get_by_role("button", name=name).click()
+
+
+def drop(page, name, content):
+    files = page.evaluate_handle(
+        "([name, text]) => { const d = new DataTransfer(); d.items.add(new File([text], name)); return d }",
+        [name, content],
+    )
+    page.dispatch_event("h1", "drop", {"dataTransfer": files})
+
+
+def assert_fits_a_phone(page):
+    page.set_viewport_size({"width": 360, "height": 740})
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+@pytest.fixture
+def job(server):
+    return server.run(dataset=server.upload("log.csv", LOG)["id"], gamma=0.5, columns=COLUMNS)
+
+
+@pytest.fixture(scope="package")
 def browser():
     program = tool("chromium", "chromium-browser", "google-chrome")
     expect.set_options(timeout=PATIENCE_MS)

@@ -1,31 +1,14 @@
 """The dashboard as someone who has never read the API uses it."""
 
 import json
+import re
 import subprocess
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard.conftest import COLUMNS, LOG, MARKUP
+from tests.dashboard.conftest import COLUMNS, LOG, MARKUP, assert_fits_a_phone, drop, press
 from tests.tools import environment, tool
-
-
-def press(page, name):
-    page.wait_for_load_state()  # until its script has run, a page is not listening
-    page.get_by_role("button", name=name).click()
-
-
-def drop(page, name, content):
-    files = page.evaluate_handle(
-        "([name, text]) => { const d = new DataTransfer(); d.items.add(new File([text], name)); return d }",
-        [name, content],
-    )
-    page.dispatch_event("h1", "drop", {"dataTransfer": files})
-
-
-def assert_fits_a_phone(page):
-    page.set_viewport_size({"width": 360, "height": 740})
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
 def test_from_a_dropped_file_to_a_prediction(open_page, server):
@@ -33,16 +16,18 @@ def test_from_a_dropped_file_to_a_prediction(open_page, server):
     drop(page, "<i>log<i>.csv", LOG)
     expect(page.locator("h1")).to_have_text("<i>log<i>.csv")
     expect(page.locator("th").nth(1)).to_contain_text(MARKUP)
-    expect(page.locator("#check")).to_contain_text("Tick the columns")
+    expect(page.locator("#check")).to_contain_text("Choose the column of what was earned")
 
-    page.get_by_role("checkbox", name=MARKUP).check()
+    for name in ("move", "earned", "over", "plan"):
+        page.get_by_role("checkbox", name=name, exact=True).uncheck()
+    expect(page.get_by_role("checkbox", name=MARKUP)).to_be_checked()
     for role in ("reward", "episode", "terminal", "action"):
         page.select_option(f"[name={role}]", label=COLUMNS[role])
-    page.fill("[name=gamma]", "0.5")
     page.get_by_label("Always the same action").check()
-    page.fill("[name=policy_action]", "fly")
+    page.fill("[name=gamma]", "0.5")
+    expect(page.locator("[name=policy_action] option")).to_have_text(["Choose…", "bold", "safe"])
     press(page, "Estimate the value")
-    expect(page.get_by_role("alert")).to_contain_text("fly")
+    expect(page.locator("#check")).to_contain_text("Choose the action")
 
     page.get_by_label("A policy in a column").check()
     page.select_option("[name=policy_column]", label="plan")
@@ -68,9 +53,7 @@ def test_a_slow_refusal_gives_way_to_the_corrected_question(open_page, server):
     dataset = server.upload("log.csv", "state,action,reward,terminal\n" + "A,go,1,true\n" * 40)["id"]
     page.goto(f"{server.url}/datasets/{dataset}")
     page.get_by_label("Always the same action").check()
-    page.fill("[name=policy_action]", "fly")
-    page.keyboard.press("Tab")
-    expect(page.get_by_role("alert")).to_contain_text("fly")
+    expect(page.locator("#check")).to_contain_text("Choose the action")
 
     held = []
     page.route("**/jobs", lambda route: held.append(route), times=1)
@@ -119,6 +102,11 @@ def test_a_job_is_watched_live_and_cancelled(open_page, server):
         expect(page.get_by_role("img", name="True error against Iteration")).to_be_visible()
         progress = page.locator("[data-live] h2")
         expect(progress).not_to_have_text(progress.inner_text())
+        page.context.set_offline(True)
+        expect(page.get_by_role("alert")).to_contain_text("does not answer")
+        expect(page.locator(".status")).to_be_hidden()
+        page.context.set_offline(False)
+        expect(page.locator(".status")).to_be_visible()
         press(page, "Cancel")
         expect(page.locator(".status")).to_have_text("Cancelled")
     finally:
@@ -133,7 +121,14 @@ def test_methods_are_overlaid(open_page, server):
     expect(page.locator(".rows .figure b")).to_have_count(3)
     expect(page.locator(".rows a")).to_contain_text(["KBB", "FVI", "BRM"])
     expect(page.locator(".chart").first.locator("polyline")).to_have_count(3)
+    expect(page.locator("#differences .verdict")).to_have_count(2)
     assert_fits_a_phone(page)
+
+    compared = set(re.findall(r"job_\w+", page.url))
+    page.locator(".rows a").nth(1).click()
+    press(page, "Compare methods")
+    page.wait_for_url("**/compare?*")
+    assert set(re.findall(r"job_\w+", page.url)) == compared
 
     page.goto(server.url)
     for box in page.get_by_label("Compare").all()[:2]:

@@ -5,13 +5,13 @@ import re
 import numpy as np
 import pytest
 
-from service.dashboard import datasets, home, jobs, models
+from service.dashboard import asking, comparing, datasets, home, jobs, models
+from service.jobs.schemas import JobRequest
 from service.keys.keyring import make_ticket
-from tests.dashboard.conftest import COLUMNS, LOG
 
 PAGES = [
     (method, route.path.replace("{id}", "absent"))
-    for module in (home, datasets, jobs, models)
+    for module in (home, datasets, asking, comparing, jobs, models)
     for route in module.router.routes
     for method in route.methods
 ]
@@ -27,11 +27,6 @@ def signed_in(server, token):
 @pytest.fixture
 def user(server):
     return signed_in(server, server.token)
-
-
-@pytest.fixture
-def job(server):
-    return server.run(dataset=server.upload("log.csv", LOG)["id"], gamma=0.5, columns=COLUMNS)
 
 
 def test_every_page_asks_a_stranger_to_sign_in(server):
@@ -95,10 +90,40 @@ def test_the_form_says_what_it_cannot_repeat(server, user, job):
 
 def test_pages_outlive_what_they_refer_to(user, job):
     user.post(f"/datasets/{job['request']['dataset']}/delete")
-    assert "deleted data" in user.get(f"/jobs/{job['id']}").text
-    user.post(f"/models/{job['model']}/delete")
+    assert "log.csv (deleted)" in user.get(f"/jobs/{job['id']}").text
+    user.delete(f"/v1/models/{job['model']}")
     assert "model was deleted" in user.get(f"/jobs/{job['id']}").text
     assert job["id"] not in user.post(f"/jobs/{job['id']}/delete").text
+
+
+def test_a_deleted_result_leaves_the_list_and_its_comparisons(server, user, job):
+    other = server.run(**job["request"] | {"gamma": 0.25})
+    assert "reward: earned" in user.get("/").text
+    assert job["id"] not in user.post(f"/models/{job['model']}/delete").text
+    assert "left out: 1 run" in user.get("/jobs/compare", params={"job": [job["id"], other["id"]]}).text
+
+
+def test_an_unknown_address_gets_a_page_only_in_a_browser(user):
+    assert "Nothing here" in user.get("/nowhere", headers={"Accept": "text/html"}).text
+    assert user.get("/nowhere").json()["code"] == "not_found"
+
+
+def test_signing_in_returns_only_to_a_page_of_this_server(server):
+    for asked, reached in {"/jobs/a?b=c": "/jobs/a?b=c", "//other": "/", "/\\other": "/", "other": "/"}.items():
+        answer = server.client(None).post("/sign-in", data={"token": server.token, "next": asked})
+        assert answer.headers["location"] == reached
+
+
+def test_an_unfinished_solve_gives_a_bound_and_other_methods_keep_its_horizon(server, user):
+    spec = {"state": ["A", "B"], "next_state": ["B", "A"], "probability": [1, 1], "reward": [5, 1]}
+    mdp = server.call("POST", "/mdps", json=spec | {"kind": "tabular"})["id"]
+    model = server.run(mdp=mdp, gamma=0.99, method="vi", options={"rounds": 1})["model"]
+    page = user.get(f"/models/{model}").text
+    assert "Value of the process" in page and "The true value is between" in page
+    assert "Exact to within" not in page and "95%" not in page
+
+    asked = JobRequest(mdp=mdp, gamma=1, method="exact", options={"horizon": 3, "rounds": 5})
+    assert asked.varied({"method": "fvi"}).options.model_dump(exclude_defaults=True) == {"horizon": 3}
 
 
 def test_an_uploaded_model_and_a_scoring_job(server, user, job):
