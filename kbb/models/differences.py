@@ -31,8 +31,9 @@ def difference(model: ModelSummary, baseline: ModelSummary, same_data: bool) -> 
 
 def _parts(summary: ModelSummary) -> dict[str, Any]:
     asked = summary.question
-    parts = {name: getattr(asked, name) for name in ("policy", "method", "columns", "gamma", "goal")}
-    return parts | {"horizon": asked.options.horizon}
+    parts = {name: getattr(asked, name) for name in ("policy", "method", "gamma", "goal")}
+    roles = asked.columns.model_dump(exclude={"action", "continuous_action"})  # the logged policy needs neither
+    return parts | {"roles": roles, "horizon": asked.options.horizon}
 
 
 def _less(one: Interval, other: Interval) -> Interval:

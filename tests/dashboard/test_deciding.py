@@ -1,0 +1,46 @@
+"""Policies built, explained and compared in a browser. At gamma 0.5, `bold` first is worth 5, `safe` -1, the log 2."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.dashboard.conftest import MARKUP, assert_fits_a_phone, press
+
+
+def run_of(server, job, policy):
+    return server.run(**job["request"] | {"policy": policy})
+
+
+def test_rules_are_built_from_the_table_and_compared_with_alternatives(open_page, server, job):
+    page = open_page(server)
+    page.goto(f"{server.url}/datasets/{job['request']['dataset']}?like={job['id']}")
+    page.get_by_label("Rules of my own").check()
+    page.select_option("[name=rule_column]", label=MARKUP)
+    page.get_by_label("The value", exact=True).select_option("<b>A</b>")
+    page.get_by_label("Then", exact=True).select_option(label="then bold")
+    page.select_option("[name=otherwise]", "safe")
+    page.get_by_label("always safe").check()
+    assert_fits_a_phone(page)
+    press(page, "Estimate the value")
+
+    expect(page.locator("#value .big")).to_have_text("5")
+    expect(page.locator(".rules li")).to_have_text([f"If {MARKUP} is <b>A</b>bold", "Otherwisesafe"])
+    against_safe = page.locator("#comparisons tr", has_text="the rules").filter(has_text="always “safe”")
+    expect(against_safe.locator("td b")).to_have_text(["+6", "Better"])
+    assert_fits_a_phone(page)
+
+
+def test_runs_are_compared_by_their_difference(open_page, server, job):
+    best, safe = run_of(server, job, {"kind": "optimal"}), run_of(server, job, {"kind": "constant", "action": "safe"})
+    page = open_page(server)
+    page.goto(f"{server.url}/models/{best['model']}")
+    expect(page.locator("#policy td b")).to_have_text(["bold", "safe"])
+    lift = page.locator("#lift p").all_inner_texts()[:2]
+
+    page.goto(f"{server.url}/jobs/compare?job={best['id']}&job={job['id']}")
+    expect(page.locator("#differences p")).to_contain_text([*lift, "Better"])
+    assert float(lift[0]) == pytest.approx(3)
+
+    page.goto(f"{server.url}/jobs/compare?job={best['id']}&job={safe['id']}")
+    expect(page.locator("#differences p")).to_contain_text(["-6", "Worse"])
+    press(page, "Compare them in one fit")
+    expect(page.locator("#comparisons .verdict")).to_contain_text("Best: the best policy found")
