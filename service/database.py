@@ -123,6 +123,15 @@ class FileResource(Resource):
     def file_key(self) -> str:
         return f"{self.__tablename__}/{self.id}"
 
+    @property
+    def file_keys(self) -> list[str]:
+        """With those that it shares with other rows."""
+        return [self.file_key]
+
+    def unshared_keys(self, session: Session) -> list[str]:
+        """The files that go when it does. The caller holds the row."""
+        return self.file_keys
+
 
 class Database:
     def __init__(self, settings: Settings) -> None:

@@ -16,6 +16,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from kbb.errors import InputError
 from kbb.mdp.specs import SpecLimits
+from kbb.shards.workplace import SHARD_ROWS
 from kbb.tables import ReadLimits
 
 MB = 1024**2
@@ -60,6 +61,8 @@ class Settings(BaseSettings):
     cores: PositiveInt = Field(usable_cores(), description="The threads that a worker's running jobs share.")
     jobs_per_worker: PositiveInt | None = Field(None, description="By default one for each core, and at least 2.")
     worker_lost_seconds: PositiveFloat = Field(30, description="How long a silent worker keeps its jobs.")
+    dask_scheduler: str | None = Field(None, description="A Dask scheduler, whose workers share the storage.")
+    shard_rows: int = Field(SHARD_ROWS, ge=1000, description="A dataset of eight shards or more is fitted by shard.")
 
     max_upload_bytes: PositiveInt = Field(5 * GB, description="An uploaded dataset or MDP file.")
     max_body_bytes: PositiveInt = Field(256 * MB, description="The body of a prediction or an MDP spec.")

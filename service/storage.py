@@ -18,7 +18,8 @@ class Storage:
     """Files by key, such as `datasets/ds_...`. The server chooses every key, and writes each once."""
 
     def __init__(self, settings: Settings) -> None:
-        self.files, self.root = _file_system(settings.storage_url or str(settings.data_dir / "files"))
+        self._location = settings.storage_url or str(settings.data_dir / "files")
+        self.files, self.root = _file_system(self._location)
         self.is_local = isinstance(self.files, fs.LocalFileSystem)
         self.scratch_root = settings.data_dir / "scratch"
 
@@ -43,9 +44,9 @@ class Storage:
             return file.read()
 
     def delete(self, key: str) -> None:
-        """Delete a file, or what an interrupted `put` left of it."""
+        """Delete a file, or what an interrupted `put` left of it. A key that ends in a slash is a folder."""
         with suppress(FileNotFoundError):
-            self.files.delete_file(self.path(key))
+            (self.files.delete_dir if key.endswith("/") else self.files.delete_file)(self.path(key))
         if isinstance(self.files, fs.S3FileSystem):
             from service.multipart import abort_uploads  # whose S3 client is large, and seldom needed
 
@@ -53,6 +54,11 @@ class Storage:
 
     def path(self, key: str) -> str:
         return f"{self.root}/{key}"
+
+    def location(self, key: str) -> str:
+        """The path or URI by which another machine reaches a key."""
+        base, mark, query = self._location.partition("?")
+        return self.path(key) if self.is_local else f"{base.rstrip('/')}/{key}{mark}{query}"
 
     def check(self) -> None:
         """Raise OSError unless the storage answers. The folder or prefix is made on first use."""

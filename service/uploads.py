@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO, TypeVar
@@ -36,6 +36,12 @@ class Upload:
     path: Path
     name: str = ""  # the client's name for the file: shown, and a hint of the format, but never a path
     fields: dict[str, str] = field(default_factory=dict)
+    files: dict[str, Path] = field(default_factory=dict)  # by name, of which `path` and `name` are the first
+
+    @property
+    def source(self) -> Path | dict[str, Path]:
+        """The one file, or the parts of a table. A name such as `month=3/log.csv` makes a part of even one."""
+        return self.files if len(self.files) > 1 or "=" in self.name.rpartition("/")[0] else self.path
 
     def options(self, kind: type[Options]) -> Options:
         """The fields beside the file. A browser sends those that were left alone as empty."""
@@ -56,16 +62,18 @@ async def receive_body(request: Request, chunks: AsyncIterator[bytes], start: by
 
 
 @asynccontextmanager
-async def receive_upload(request: Request, setting: str = "max_upload_bytes") -> AsyncIterator[Upload]:
-    """The request's file, no larger than the named setting allows. It is gone when the block ends."""
+async def receive_upload(
+    request: Request, setting: str = "max_upload_bytes", several: bool = False
+) -> AsyncIterator[Upload]:
+    """The request's file or files, no larger in all than the named setting allows. They go when the block ends."""
     media_type, parameters = parse_options_header(request.headers.get("content-type"))
     if media_type != b"multipart/form-data" or not parameters.get(b"boundary"):
         raise Problem(415, "not_multipart", f"The request is not a file upload. {HOW}")
     async with _scratch(request) as folder:
         upload = Upload(folder / "upload")
-        with upload.path.open("wb") as file:
+        with closing(_Form(upload, parameters[b"boundary"], several)) as form:
             try:
-                await _Form(upload, file, parameters[b"boundary"]).read(stream_body(request, setting))
+                await form.read(stream_body(request, setting))
             except FormParserError as error:
                 raise InputError("invalid_upload", f"The multipart body is malformed: {error}. {HOW}") from None
         yield upload
@@ -89,8 +97,9 @@ async def _pour(chunks: AsyncIterator[bytes], write: Callable[[bytes], object]) 
 class _Form:
     """Sorts what the parser finds into the upload's file and fields."""
 
-    def __init__(self, upload: Upload, file: BinaryIO, boundary: bytes) -> None:
-        self.upload, self.file = upload, file
+    def __init__(self, upload: Upload, boundary: bytes, several: bool) -> None:
+        self.upload, self.several = upload, several
+        self.file: BinaryIO | None = None
         self.header, self.value, self.part = b"", b"", ""
         self.form_bytes, self.ended = 0, False
         self.parser = MultipartParser(
@@ -121,6 +130,8 @@ class _Form:
     def counted(self, data: bytes) -> bytes:
         self.form_bytes += len(data)
         if self.form_bytes > MAX_FORM_BYTES:
+            if len(self.upload.files) > 1 and not self.part:
+                raise InputError("invalid_upload", "The upload has too many files. Send them as one zip archive.")
             raise InputError("invalid_upload", f"The field `{self.part}` is too long for an option. {HOW}")
         return data
 
@@ -132,14 +143,28 @@ class _Form:
     def begin_part(self, disposition: dict[bytes, bytes]) -> None:
         self.part = _text(disposition.get(b"name", b""))
         if self.part == "file":
-            if self.upload.name:
-                raise InputError("invalid_upload", f"The upload has more than one `file`. {HOW}")
-            self.upload.name = _text(disposition.get(b"filename", b""))[-255:] or "file"
+            self.begin_file(_text(disposition.get(b"filename", b""))[-255:] or "file")
         elif b"filename" in disposition:
             raise InputError("invalid_upload", f"The file's part is named `{self.part}`. {HOW}")
 
+    def begin_file(self, name: str) -> None:
+        upload = self.upload
+        if upload.files and not self.several:
+            raise InputError("invalid_upload", f"The upload has more than one `file`. {HOW}")
+        if name in upload.files:
+            remedy = "Name each with its folders, as `-F 'file=@part.csv;filename=month=3/part.csv'` does, or zip them."
+            raise InputError("invalid_upload", f"The upload has more than one file named {name!r}. {remedy}")
+        upload.files[name] = upload.path.with_name(f"part-{len(upload.files)}") if upload.files else upload.path
+        upload.name = upload.name or name
+        self.close()
+        self.file = upload.files[name].open("wb")
+
+    def close(self) -> None:
+        if self.file:
+            self.file.close()
+
     def add_data(self, data: bytes, start: int, end: int) -> None:
-        if self.part == "file":
+        if self.file and self.part == "file":
             self.file.write(memoryview(data)[start:end])
         else:
             self.add_value(data[start:end])

@@ -49,7 +49,8 @@ def prepare(settings: Settings, snapshot: Path) -> set[str]:
         with database.session() as session:
             session.execute(delete(WorkerRow))
             session.execute(delete(LooseFile))
-            keys = {row.file_key for table in (DatasetRow, MdpRow) for row in session.scalars(select(table))}
+            rows = (row for table in (DatasetRow, MdpRow) for row in session.scalars(select(table)))
+            keys = {key for row in rows for key in row.file_keys}
             return keys | {job.file_key for job in session.scalars(select(JobRow)) if job.has_result}
     finally:
         database.engine.dispose()  # which folds the write-ahead log into the file

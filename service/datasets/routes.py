@@ -1,11 +1,14 @@
 from __future__ import annotations
 
+from functools import partial
+
 from fastapi import Request, Response
+from fastapi.concurrency import run_in_threadpool
 
 from kbb.tables import ReadOptions
 from service import resources
 from service.bodies import api_router
-from service.datasets.service import DATASETS, Dataset, ingest, show
+from service.datasets.service import DATASETS, Dataset, find, follow, ingest, ingest_after, show
 from service.datasets.tables import DatasetRow
 from service.dependencies import ContextDep
 from service.openapi import upload_body
@@ -14,15 +17,28 @@ from service.uploads import receive_upload
 
 router = api_router("datasets")
 
-FORMATS = "CSV, TSV, Parquet, Arrow, JSON, JSON Lines or xlsx; gzipped text; or a Minari, d3rlpy, D4RL or RLlib file."
+FORMATS = (
+    "CSV, TSV, Parquet, Arrow, JSON, JSON Lines or xlsx; gzipped text; or a Minari, d3rlpy, D4RL or RLlib file. "
+    "For a table in parts, send a zip archive, or this field once for each part."
+)
 
 
 @router.post("", status_code=201, openapi_extra=upload_body("DatasetUpload", FORMATS, ReadOptions))
 async def create_dataset(request: Request, context: ContextDep) -> Dataset:
     """Upload a table. The fields beside the file are only needed where a refusal asks for one."""
-    async with receive_upload(request) as upload:
+    async with receive_upload(request, several=True) as upload:
         options, limits = upload.options(ReadOptions), context.settings.read_limits
-        row = await resources.add(context, DatasetRow, upload.name, ingest, upload.path, upload.name, options, limits)
+        row = await resources.add(context, DatasetRow, upload.name, ingest, upload.source, upload.name, options, limits)
+    return show(row)
+
+
+@router.post("/{id}/append", status_code=201, openapi_extra=upload_body("DatasetUpload", FORMATS, ReadOptions))
+async def append_to_dataset(id: str, request: Request, context: ContextDep) -> Dataset:
+    """A new dataset, of this one's rows and then the upload's. They share stored files, and either may be deleted."""
+    earlier = await run_in_threadpool(find, context, id)
+    async with receive_upload(request, several=True) as upload:
+        arguments = upload.source, upload.name, upload.options(ReadOptions), context.settings, earlier
+        row = await resources.add(context, DatasetRow, earlier.name, ingest_after, *arguments, link=partial(follow, id))
     return show(row)
 
 

@@ -5,10 +5,12 @@ from __future__ import annotations
 import threading
 from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import orjson
 from cachetools import LRUCache, cached
 from pydantic import Field
+from sqlalchemy.orm import Session
 
 from kbb import tables
 from kbb.data import suggest_roles
@@ -16,8 +18,13 @@ from kbb.question import Columns
 from kbb.tables import ReadLimits, ReadOptions, Table, TableInfo
 from service.answers import View, joined
 from service.datasets.tables import DatasetRow
-from service.settings import MB
+from service.settings import MB, Settings
 from service.storage import Storage
+
+if TYPE_CHECKING:
+    from service.context import Context
+
+Files = Path | dict[str, Path]  # one, or parts by their names
 
 ROLES_CACHE_BYTES = 32 * MB
 
@@ -55,8 +62,27 @@ def table_info(row: DatasetRow) -> TableInfo:
 
 
 def open_table(storage: Storage, row: DatasetRow) -> Table:
-    return Table.open(storage.open(row.file_key), table_info(row))
+    return Table.open([storage.open(key) for key in row.file_keys], table_info(row))
 
 
-def ingest(destination: Path, source: Path, name: str, options: ReadOptions, limits: ReadLimits) -> TableInfo:
+def ingest(destination: Path, source: Files, name: str, options: ReadOptions, limits: ReadLimits) -> TableInfo:
     return tables.ingest(source, destination, name=name, options=options, limits=limits)
+
+
+def ingest_after(
+    destination: Path, source: Files, name: str, options: ReadOptions, settings: Settings, earlier: DatasetRow
+) -> TableInfo:
+    """Store the upload's rows, and describe them together with the `earlier` dataset's."""
+    part = Table.open(destination, ingest(destination, source, name, options, settings.read_limits))
+    return tables.appended(open_table(Storage(settings), earlier), part, (earlier.name, name))
+
+
+def follow(earlier_id: str, session: Session, row: DatasetRow) -> None:
+    """Share the earlier dataset's files, unless it was deleted while the upload was read."""
+    earlier = DatasetRow.hold(session, earlier_id)
+    row.family, row.earlier_keys = earlier.family, earlier.file_keys
+
+
+def find(context: Context, id: str) -> DatasetRow:
+    with context.database.session() as session:
+        return DatasetRow.get(session, id)

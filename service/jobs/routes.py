@@ -16,6 +16,7 @@ from service.context import shared_context
 from service.dependencies import ContextDep, SessionDep
 from service.jobs import store, submission
 from service.jobs.following import News, read_news
+from service.jobs.reruns import RerunOptions
 from service.jobs.schemas import IterationPage, Job, JobCheck, JobRequest, ScoreOptions
 from service.jobs.submission import Submitted
 from service.jobs.tables import JobRow, Status
@@ -86,6 +87,19 @@ async def score_dataset(
 ) -> Response:
     """Queue a job that predicts for every row of a dataset, in order. Its `result` is the path of the table."""
     return await _answer(request, await submission.submit_scoring(context, id, body, idempotency_key or None), wait)
+
+
+@router.post("/{id}/rerun", status_code=202, response_model=Job, responses=SUBMITTED)
+async def rerun_job(
+    id: str,
+    body: Unparsed[RerunOptions],
+    request: Request,
+    context: ContextDep,
+    wait: Wait,
+    idempotency_key: IdempotencyKey = None,
+) -> Response:
+    """Queue a finished fit's question for another dataset. The new job's `rerun` says what moved."""
+    return await _answer(request, await submission.submit_rerun(context, id, body, idempotency_key or None), wait)
 
 
 async def _answer(request: Request, submitted: Submitted, wait: float) -> Response:

@@ -11,7 +11,8 @@ from pydantic.config import JsonDict
 from kbb.data.usage import Usage
 from kbb.options import OPTIONS, ExactOptions, SampledOptions
 from kbb.question import Question, Strict
-from kbb.report import Iteration
+from kbb.report import Headway, Iteration
+from service.jobs.reruns import Rerun
 from service.jobs.tables import UNFINISHED, Kind, Status
 from service.models.predictions import Extra, StepsLeft
 
@@ -95,6 +96,7 @@ class Progress(BaseModel):
     bellman_residual: float | None = Field(default=None, description="As of the last iteration.")
     policy_value: float | None = Field(default=None, description="As of the last iteration.")
     rows_scored: int = Field(default=0, description="The rows that a scoring job has written.")
+    headway: Headway | None = Field(default=None, description="While a fit passes over a large dataset's shards.")
 
 
 class JobError(BaseModel):
@@ -115,6 +117,7 @@ class Job(BaseModel):
     model: str | None = Field(description="The id of the model, once a fit has succeeded.")
     result: str | None = Field(description="The path of the scored table, once a scoring job has succeeded.")
     error: JobError | None
+    rerun: Rerun | None = Field(description="For a job that asks an earlier one's question again: what moved.")
     attempt: int = Field(description="Counts from 1. It grows when a crash or a restart makes the job start again.")
     created_at: datetime
     started_at: datetime | None

@@ -18,6 +18,7 @@ from sqlalchemy.orm import Session
 from service.bodies import Unparsed
 from service.context import Context, shared_context
 from service.jobs import store, tasks
+from service.jobs.reruns import Figures, Rerun, RerunOptions
 from service.jobs.schemas import JobCheck, JobRequest, ScoreOptions, ScoreRequest
 from service.jobs.tables import UNFINISHED, JobRow
 from service.jobs.tasks import Inputs
@@ -55,6 +56,11 @@ async def submit(context: Context, request: JobRequest | Unparsed[JobRequest], k
 async def submit_again(context: Context, job: str, changes: dict[str, Any]) -> Submitted:
     """Ask an earlier fit's question with some fields changed, unless a job has done so already."""
     return await offload(context.settings, _submit_again, context.settings, job, changes)
+
+
+async def submit_rerun(context: Context, job: str, body: Unparsed[RerunOptions], key: str | None) -> Submitted:
+    """Ask an earlier fit's question of another dataset."""
+    return await offload(context.settings, _submit_rerun, context.settings, job, body, key)
 
 
 async def submit_scoring(context: Context, model: str, body: Unparsed[ScoreOptions], key: str | None) -> Submitted:
@@ -96,13 +102,28 @@ def _submit_once(settings: Settings, request: JobRequest | ScoreRequest) -> Subm
     return _submit(context, request, None)
 
 
+def _submit_rerun(settings: Settings, id: str, body: Unparsed[RerunOptions], key: str | None) -> Submitted:
+    dataset, job = body.parse(settings).dataset, store.get_job(context := shared_context(settings), id)
+    if not isinstance(job.request, JobRequest) or job.request.dataset is None or job.model is None:
+        detail = f"Job {id} is no finished fit of a dataset, so it has no answers to compare with. POST a new job."
+        raise Problem(409, "nothing_to_rerun", detail)
+    with context.database.session() as session:
+        rerun = Rerun(job=id, before=Figures.of(ModelRow.get(session, job.model).summary))
+    return _submit(context, job.request.model_copy(update={"dataset": dataset}), key, rerun)
+
+
 def _submit_scoring(settings: Settings, model: str, body: Unparsed[ScoreOptions], key: str | None) -> Submitted:
     return _submit(shared_context(settings), ScoreRequest(model=model, **dict(body.parse(settings))), key)
 
 
-def _submit(context: Context, request: JobRequest | ScoreRequest, idempotency_key: str | None) -> Submitted:
-    fingerprint = hashlib.sha256(orjson.dumps(request.model_dump(mode="json"), option=orjson.OPT_SORT_KEYS)).hexdigest()
-    row = JobRow(idempotency_key=idempotency_key, fingerprint=fingerprint)
+def _submit(
+    context: Context, request: JobRequest | ScoreRequest, idempotency_key: str | None, rerun: Rerun | None = None
+) -> Submitted:
+    asked = request.model_dump(mode="json") | ({"rerun": rerun.job} if rerun else {})
+    fingerprint = hashlib.sha256(orjson.dumps(asked, option=orjson.OPT_SORT_KEYS)).hexdigest()
+    row = JobRow(
+        idempotency_key=idempotency_key, fingerprint=fingerprint, rerun=rerun and rerun.model_dump(mode="json")
+    )
     if earlier := _admit(context, row):
         return earlier
     inputs = Inputs.of(context, request)

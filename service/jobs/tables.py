@@ -42,6 +42,7 @@ class JobRow(Resource):
     progress: Mapped[dict[str, Any]] = mapped_column(JSON, default=dict)
     model: Mapped[str | None] = mapped_column(String(40))
     error: Mapped[dict[str, str] | None] = mapped_column(JSON(none_as_null=True))
+    rerun: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))  # a `Rerun`
 
     @property
     def has_result(self) -> bool:

@@ -12,7 +12,8 @@ import pyarrow as pa
 import kbb
 from kbb import evaluation, mdp
 from kbb.models.model import Model
-from kbb.report import Iteration
+from kbb.report import Headway, Iteration
+from kbb.shards import Workplace
 from kbb.tables import Table, write_table
 from service.datasets.service import open_table
 from service.datasets.tables import DatasetRow
@@ -25,7 +26,7 @@ from service.storage import Storage
 if TYPE_CHECKING:
     from service.context import Context
 
-Report = Callable[[Iteration | int], None]  # takes a fit's iteration, or the number of rows scored so far
+Report = Callable[[Iteration | Headway | int], None]  # takes a fit's progress, or the number of rows scored so far
 
 
 @dataclass(frozen=True)
@@ -63,14 +64,19 @@ class Fitted:
 
 
 def check_fit(inputs: Inputs, request: JobRequest) -> JobCheck:
-    question, usage = evaluation.check(inputs.open_source(), request.question, inputs.load_model())
+    with Storage(inputs.settings).scratch() as folder:
+        workplace = Workplace(scratch=folder, shard_rows=inputs.settings.shard_rows)
+        question, usage = evaluation.check(inputs.open_source(), request.question, inputs.load_model(), workplace)
     resolved = JobRequest(**dict(question), dataset=request.dataset, mdp=request.mdp)
     return JobCheck(request=resolved, data=usage)
 
 
-def fit(inputs: Inputs, request: JobRequest, report: Report) -> Fitted:
+def fit(inputs: Inputs, request: JobRequest, scratch: str, report: Report) -> Fitted:
     source, policy_model = inputs.open_source(), inputs.load_model()
-    model = evaluation.run(source, request.question, policy_model=policy_model, on_iteration=report)
+    workplace = Workplace(inputs.settings.dask_scheduler, scratch, inputs.settings.shard_rows, report)
+    model = evaluation.run(
+        source, request.question, policy_model=policy_model, on_iteration=report, workplace=workplace
+    )
     return Fitted(summary_json(model.summary), model.to_bytes())
 
 

@@ -14,11 +14,12 @@ import orjson
 from sqlalchemy import ColumnElement, and_, delete, insert, or_, select, update
 from sqlalchemy.orm import Session
 
-from kbb.report import Iteration
+from kbb.report import Headway, Iteration
 from service import files
 from service.context import Context
 from service.database import now
 from service.jobs.changes import announce
+from service.jobs.reruns import Rerun
 from service.jobs.schemas import JobError, Progress
 from service.jobs.tables import IterationRow, JobRow
 from service.jobs.tasks import Fitted
@@ -33,16 +34,20 @@ log = logging.getLogger(__name__)
 class Backlog:
     """Progress that is not written yet."""
 
-    def __init__(self) -> None:
+    def __init__(self, latest: Progress | None = None) -> None:
+        self.latest = latest or Progress()  # written or not
         self.iterations: dict[int, Iteration] = {}  # a row that is reported again replaces the earlier one
         self.progress: Progress | None = None
 
-    def add(self, report: Iteration | int) -> None:
+    def add(self, report: Iteration | Headway | int) -> None:
         if isinstance(report, Iteration):
             self.iterations[report.iteration] = report
-            self.progress = Progress.model_validate(report, from_attributes=True)
+            self.latest = Progress.model_validate(report, from_attributes=True)
+        elif isinstance(report, Headway):
+            self.latest = self.latest.model_copy(update={"headway": report})
         else:
-            self.progress = Progress(rows_scored=report)
+            self.latest = Progress(rows_scored=report)
+        self.progress = self.latest
 
 
 @dataclass
@@ -75,6 +80,8 @@ class Attempt:
             row = self._write(session, backlog, status="succeeded", finished_at=now())
             if row and fitted:
                 row.model = save_model(session, fitted.summary, fitted.artifact, job=self.job).id
+                if row.rerun:
+                    row.rerun = Rerun.model_validate(row.rerun).finished(fitted.summary).model_dump(mode="json")
             elif row:
                 files.adopt(session, row.file_key)
             row = row or session.get(JobRow, self.job)

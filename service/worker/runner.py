@@ -106,13 +106,28 @@ class Run:
             raise Unwanted
         inputs = _persist(tasks.Inputs.of, self.context, request)
         if isinstance(request, JobRequest):
-            return self._publish(self._with_storage(self._compute, partial(tasks.fit, inputs, request)))
+            with self._place_for_shards(row) as scratch:
+                fitted = self._with_storage(self._compute, partial(tasks.fit, inputs, request, scratch))
+            return self._publish(fitted)
         with self.context.storage.scratch() as folder:
             self._with_storage(self._compute, partial(tasks.score, inputs, request, folder / "result"))
             _persist(files.expect, self.context, row.file_key)
             with files.removed_on_error(self.context, row.file_key):
                 self._with_storage(self._store, folder / "result", row.file_key)
                 self._publish(None)
+
+    @contextmanager
+    def _place_for_shards(self, row: JobRow) -> Iterator[str]:
+        """It is cleared from here, as the job's own process may be killed. A cluster reaches only the storage."""
+        if not self.settings.dask_scheduler:
+            with self.context.storage.scratch() as folder:
+                yield str(folder)
+            return
+        _persist(files.expect, self.context, key := f"shards/{row.id}.{row.attempt}/")
+        try:
+            yield self.context.storage.location(key)
+        finally:
+            files.remove(self.context, key)
 
     def _store(self, file: Path, key: str) -> None:
         if self._waited:
@@ -173,7 +188,7 @@ class Run:
         with suppress(*DATABASE_AWAY):  # the job goes on, and its progress is written later
             if not self.attempt.record(self.backlog):
                 raise Unwanted
-            self.backlog = Backlog()
+            self.backlog = Backlog(self.backlog.latest)
 
 
 def _failure(error: Exception) -> JobError | None:

@@ -44,7 +44,7 @@ def test_fields_settle_how_to_read_and_empty_ones_are_ignored(server):
         ({"content": CHAIN}, 415, "curl -F"),
         ({"files": {"data": ("log.csv", CHAIN)}}, 422, "`data`"),
         ({"files": {"decimal": (None, ",")}}, 422, "no `file`"),
-        ({"files": [("file", ("a.csv", CHAIN)), ("file", ("b.csv", CHAIN))]}, 422, "more than one"),
+        ({"files": [("file", ("a.csv", CHAIN)), ("file", ("a.csv", CHAIN))]}, 422, "more than one"),
         ({"files": {"file": ("log.csv", CHAIN)}, "data": {"delimeter": ";"}}, 422, "`delimeter`"),
         ({"files": {"file": ("log.csv", CHAIN)}, "data": {"header_row": "top"}}, 422, "`header_row`"),
         ({"files": {"file": ("log.csv", CHAIN)}, "data": {"sheet": "x" * 100_000}}, 422, "`sheet`"),

@@ -8,11 +8,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from pydantic import BaseModel
+from sqlalchemy import select
 
 import kbb
 from kbb.question import Columns
 from service.backup import restore
 from service.context import Context
+from service.datasets.service import open_table
+from service.datasets.tables import DatasetRow
 from service.jobs.store import get_job
 from service.jobs.tasks import Inputs, check_fit
 from service.models.service import read_artifact
@@ -104,3 +107,13 @@ def test_only_a_new_fields_default_is_tolerated():
     assert list(changes(stored, Columns(reward="revenue", weight="count"))) == ["weight"]
     assert list(changes(stored, Columns())) == ["reward"]
     assert list(changes(stored | {"gone": None}, Columns(reward="revenue"))) == ["gone"]
+
+
+@pytest.mark.parametrize("format", ANSWERS)
+def test_each_stored_dataset_is_its_own_family_and_opens_whole(opened, format):
+    context = opened(format)
+    with context.database.session() as session:
+        for row in session.scalars(select(DatasetRow)):
+            table = open_table(context.storage, row)
+            assert (row.family, row.unshared_keys(session)) == (row.id, [f"datasets/{row.id}"])
+            assert len(table.column(table.names[0])) == row.info["rows"] > 0
