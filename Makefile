@@ -22,7 +22,7 @@ openapi: .venv/.installed
 # The image's versions. Those that still fit are kept, unless ARGS=--upgrade.
 lock: .venv/.installed-test
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-annotate --custom-compile-command 'make lock' \
-		--output-file requirements.lock $(ARGS) pyproject.toml
+		--extra dask --output-file requirements.lock $(ARGS) pyproject.toml
 
 clients: .venv/.installed-test
 	PATH="$(CURDIR)/$(BIN):$$PATH" scripts/generate-clients python clients

@@ -1,6 +1,8 @@
 # kbb on PostgreSQL and S3, with the API and the workers apart. See docs/deploying.md.
 #
 #   KBB_TOKEN=... POSTGRES_PASSWORD=... S3_SECRET=... docker compose up --build --scale worker=3
+#
+# To spread one large fit over Dask workers, add KBB_DASK_SCHEDULER=tcp://dask-scheduler:8786 and `--profile dask`.
 
 x-kbb: &kbb
   build: .
@@ -10,6 +12,7 @@ x-kbb: &kbb
     KBB_TOKEN: ${KBB_TOKEN:?set KBB_TOKEN to a long random text}
     KBB_DATABASE_URL: postgresql://kbb@postgres/kbb
     KBB_STORAGE_URL: s3://kbb/files?endpoint_override=s3:8333&scheme=http&region=us-east-1&allow_bucket_creation=true
+    KBB_DASK_SCHEDULER: ${KBB_DASK_SCHEDULER:-}
     PGPASSWORD: ${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD}
     AWS_ACCESS_KEY_ID: kbb
     AWS_SECRET_ACCESS_KEY: ${S3_SECRET:?set S3_SECRET}
@@ -28,6 +31,25 @@ services:
     <<: *kbb
     command: worker
     healthcheck: { disable: true } # the image's check asks the API
+    deploy: { replicas: 2 }
+
+  # Dask runs any code that reaches its ports, so none is published. Its containers get no token and no database.
+  dask-scheduler: &dask
+    build: .
+    init: true
+    restart: unless-stopped
+    profiles: [dask]
+    entrypoint: [dask]
+    command: scheduler --no-dashboard
+    healthcheck: { disable: true }
+
+  dask-worker:
+    <<: *dask
+    command: worker tcp://dask-scheduler:8786 --nthreads 1 --no-dashboard
+    environment:
+      AWS_ACCESS_KEY_ID: kbb
+      AWS_SECRET_ACCESS_KEY: ${S3_SECRET:?set S3_SECRET}
+      AWS_EC2_METADATA_DISABLED: "true"
     deploy: { replicas: 2 }
 
   postgres:
