@@ -46,7 +46,9 @@ def best_tree(
     while leaves and leaves[-1][2] == otherwise:
         leaves.pop()
     rules = [Rule(when=when, action=encoding.actions[action]) for _, when, action in leaves]
-    chooser = RuleList([*(leaf[0] for leaf in leaves), []], [*(leaf[2] for leaf in leaves), otherwise], scores.shape[1])
+    chooser = RuleList.of(
+        [*(leaf[0] for leaf in leaves), []], [*(leaf[2] for leaf in leaves), otherwise], scores.shape[1]
+    )
     return chooser, RulesPolicy(rules=rules, otherwise=encoding.actions[otherwise])
 
 

@@ -49,13 +49,16 @@ class RuleList:
     """
 
     conditions: list[list[Condition]]
-    actions: list[int]
-    n_actions: int
+    choices: Flags  # (rules, n_actions) each rule's action
+
+    @classmethod
+    def of(cls, conditions: list[list[Condition]], actions: list[int], n_actions: int) -> RuleList:
+        return cls(conditions, np.array(actions)[:, None] == np.arange(n_actions))
 
     def first(self, x: Floats, allowed: Flags | None = None) -> Ints:
         """(k,) the rule that decides, or -1."""
         deciding = np.full(len(x), -1)
-        for at, (conditions, action) in enumerate(zip(self.conditions, self.actions, strict=True)):
+        for at, (conditions, action) in enumerate(zip(self.conditions, self.choices.argmax(axis=1), strict=True)):
             applies = (deciding < 0) if allowed is None else (deciding < 0) & allowed[:, action]
             for condition in conditions:
                 applies &= condition.holds(x)
@@ -64,7 +67,7 @@ class RuleList:
 
     def decide(self, states: Floats, allowed: Flags | None) -> Decision:
         deciding = self.first(states, allowed)
-        decision = certain(np.array(self.actions)[deciding], self.n_actions)
+        decision = certain(self.choices.argmax(axis=1)[deciding], self.choices.shape[1])
         if allowed is not None:
             free = allowed[deciding < 0]
             decision.probabilities[deciding < 0] = free / free.sum(axis=1, keepdims=True)
@@ -98,15 +101,11 @@ class Written:
         taken = [label(action) for action in (*(rule.action for rule in policy.rules), policy.otherwise)]
         if strays := [action for action in taken if action not in actions]:
             raise lacking(strays[0])
-        return cls(columns, RuleList([*conditions, []], list(map(actions.index, taken)), len(actions)), permissions)
+        return cls(columns, RuleList.of([*conditions, []], list(map(actions.index, taken)), len(actions)), permissions)
 
     @property
     def inputs(self) -> list[str]:
         return list(dict.fromkeys([*(column.name for column in self.columns), *self.permissions.inputs]))
-
-    @property
-    def n_actions(self) -> int:
-        return self.rules.n_actions
 
     def probabilities(self, source: Source, states: Floats) -> Floats:
         return self.rules.decide(self.cells(source), self.permissions.read(source)).probabilities
