@@ -2,7 +2,7 @@
 
 import kbb
 
-log = kbb.examples.subscribers(customers=10_000)
+log = kbb.examples.subscribers(customers=4000)
 roles = {
     "state": ["engagement", "tenure", "plan"],
     "action": "offer",
