@@ -173,12 +173,17 @@ def _without_luck(values: Values, gaps: dict[str, float], reward: str, honest: E
 
 
 def _ranking(values: dict[str, Estimate], segment: Segment, segments: list[Segment], minimise: bool) -> Ranking:
-    """The best is tested against each other policy, in each segment, so the intervals are widened by Bonferroni."""
+    """A policy is ruled out if any other beats it. The true best has to survive a test against each of the others, in
+    each segment, so the intervals are widened by Bonferroni.
+    """
     gains = {name: -each if minimise else each for name, each in values.items()}
     best = max(gains, key=lambda name: gains[name].value)
     rivals = [name for name in values if values[name] is not values[best]]
     tests = max(len({id(values[name]) for name in rivals}), 1) * (len(segments) - 1 if segment else 1)
     widening = -ndtri(0.025 / tests) / Z
-    leads = {name: gains[best] - gains[name] for name in rivals}
-    tied = [name for name, lead in leads.items() if lead.value - lead.downside <= widening * lead.margin]
-    return Ranking(segment=dict(segment), best=best, tied=tied)
+
+    def is_beaten(name: str) -> bool:
+        leads = (each - gains[name] for each in gains.values())
+        return any(lead.value - lead.downside > widening * lead.margin for lead in leads)
+
+    return Ranking(segment=dict(segment), best=best, tied=[name for name in rivals if not is_beaten(name)])

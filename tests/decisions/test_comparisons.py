@@ -87,6 +87,9 @@ def test_more_rivals_make_a_lead_harder_to_show():
     assert _ranking(values, (), [()], minimise=False).tied == []
     values |= {name: Estimate(-9, 0 * errors) for name in "abc"}
     assert _ranking(values, (), [()], minimise=False).tied == ["next"]
+    values["a"] = Estimate(-0.1, 0 * errors)  # as near to the noisy best, but surely worse than the next
+    assert _ranking(values, (), [()], minimise=False).tied == ["next"]
+    assert _ranking(values, (), [()], minimise=True).best == "b"
 
 
 def test_the_episodes_to_settle_give_a_power_of_four_in_five():
