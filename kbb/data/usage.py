@@ -36,7 +36,7 @@ class Usage(Warned):
 def roles_in_words(columns: Columns) -> str:
     """Such as "state: plan, tenure; reward: revenue". What goes without saying is left out."""
     roles = columns.model_dump(exclude={"layout", "categorical"})
-    usual: tuple[object, ...] = (None, "", [], {}, "leaving", "last_step")
+    usual: tuple[object, ...] = (None, "", [], {}, False, "leaving", "last_step")
     return "; ".join(
         f"{role.replace('_', ' ')}: {_listed(value)}" for role, value in roles.items() if value not in usual
     )
