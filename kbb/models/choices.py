@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from kbb.functions.lookup import is_label
 from kbb.functions.support import Listed
 from kbb.models.model import Model
@@ -17,7 +19,7 @@ class Choice:
     state: dict[str, Any]
     action: str
     value: float
-    gains: list[float]  # each action's Q less the state's value; not finite where the action is forbidden
+    gains: list[float]  # each action's Q less their mean; not finite where the action is forbidden
 
 
 def finite_choices(model: Model) -> list[Choice]:
@@ -47,5 +49,5 @@ def _choices(model: Model, states: list[dict[str, Any]]) -> list[Choice]:
         return []
     answer = model.predict(states, ["actions", "q"])
     assert answer.actions is not None and answer.values is not None and answer.q is not None
-    gains = (answer.q - answer.values[:, None]).tolist()
+    gains = (answer.q - np.ma.masked_invalid(answer.q).mean(axis=1).filled(0)[:, None]).tolist()
     return list(map(Choice, states, answer.actions, answer.values.tolist(), gains))

@@ -92,6 +92,11 @@ def spec_page(id: str, context: ContextDep, session: SessionDep, like: str | Non
     return render("spec.html", spec=spec, form=form, left_out=beyond_the_form(earlier) if earlier else [], words=fields)
 
 
+@router.post("/mdps/{id}/fields")
+def spec_fields_fragment(id: str, form: Form, session: SessionDep) -> Response:
+    return render("_spec_fields.html", spec=mdps.show(MdpRow.get(session, id)), form=form, words=fields)
+
+
 @router.post("/datasets/{id}/check")
 @router.post("/mdps/{id}/check")
 async def check_fragment(id: str, form: Form, request: Request, context: ContextDep) -> Response:

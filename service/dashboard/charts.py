@@ -109,7 +109,7 @@ def gains(column: str, choices: list[Choice]) -> Chart:
     places = [choice.state[column] for choice in choices]
     lines = zip(*(choice.gains for choice in choices), strict=True)
     series = [Series([(x, y) for x, y in zip(places, line, strict=True) if math.isfinite(y)]) for line in lines]
-    return _chart(column, "Value of taking the action now, less the policy's", series)
+    return _chart(column, "Gain from each action, over their average", series)
 
 
 def backtest(test: Backtest) -> Chart:

@@ -9,7 +9,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from kbb import examples, tables
 from kbb.errors import InputError, LimitError
-from kbb.mdp.recognition import may_be_spec
+from kbb.mdp.recognition import lists_entries, may_be_spec
 from kbb.tables import ReadOptions
 from service import resources
 from service.context import Context
@@ -37,8 +37,15 @@ async def upload_page(request: Request, context: ContextDep) -> Response:
             return spec
         info, is_log = table_info(dataset), False
         try:
-            spec = await _as_spec(context, upload, no_log=info.rows == 1) if may_be_spec(info) else None
+            spec = (
+                await _as_spec(context, upload, no_log=info.rows == 1 or lists_entries(info))
+                if may_be_spec(info)
+                else None
+            )
             is_log = spec is None
+        except InputError as error:
+            remedy = " If this is a log and no spec, name its column of probabilities `propensity`."
+            raise InputError(error.code, error.detail + remedy * lists_entries(info)) from None
         finally:
             if not is_log:
                 await run_in_threadpool(resources.delete, context, DatasetRow, dataset.id)

@@ -52,7 +52,7 @@ def fault_of(error: InputError, form: QueryParams, columns: list[ColumnInfo]) ->
             named.append(token[1])
             words = f"“{each.label}”"
         elif token[1]:
-            setting = []
+            setting, words = [], f"“{each.label}”" if each else words  # another layout's field
         elif (value := _literal(token[2])) is not None:
             is_set = before.endswith(" to ") or before == " "
             found = [one for role in setting if is_set and (one := _setting(role, value, places))]

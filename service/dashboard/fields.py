@@ -59,7 +59,7 @@ ROLES = {
     "reward_on": Field(
         "choice",
         "A row's reward was earned",
-        more=STEPWISE,
+        more=(*STEPWISE, "paths"),
         choices={"leaving": "on leaving its state", "arrival": "on arriving there"},
     ),
     "terminal_row": Field(

@@ -42,7 +42,9 @@ def job_request(form: QueryParams, dataset: str, info: TableInfo) -> JobRequest:
     roles = _roles(form, layout, columns)
     clocks = chosen(form, "time" if layout == "events" else "duration", columns)
     if form.get("step") in STEPS and any(clock.type == "time" or layout == "events" for clock in clocks):
-        roles.setdefault("period", form["step"])
+        period = roles.setdefault("period", form["step"])
+        agrees = period == form["step"] or not period[-1].isalpha()  # a bare number is in the table's own unit
+        _require(agrees, f"“Period” is {period}, and “A step is” says otherwise. Empty one of them.")
     return JobRequest.model_validate({"dataset": dataset, "columns": roles, **request, **_asked(form, columns)})
 
 

@@ -46,6 +46,9 @@ def test_orders_become_a_file_of_customers(open_page, server):
 
     page.get_by_role("link", name="Change the question").click()
     expect(page.locator(".reading")).to_contain_text("the next 12 months, discounted by 10% a year")
+    page.get_by_text("More roles").click()
+    page.fill("[name=period]", "14d")
+    expect(page.locator("#check")).to_contain_text("“A step is” says otherwise")
 
 
 def test_a_customer_list_is_corrected_at_the_field_and_survives_a_reload(open_page, server):
@@ -94,7 +97,10 @@ def test_a_dropped_spec_is_solved_exactly(open_page, server, name, content):
     page = open_page(server)
     drop(page, name, content)
     expect(page.locator(".heading")).to_contain_text("Read as a spec")
+    page.wait_for_load_state()
     page.fill("[name=gamma]", "0.5")
+    page.reload()
+    expect(page.locator(".reading")).to_contain_text("at gamma 0.5")
     press(page, "Estimate the value")
     expect(page.locator("#value .big")).to_have_text("8")
     expect(page.locator("#policy td")).to_have_text(["A", "work", "8"])

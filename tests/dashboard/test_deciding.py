@@ -29,6 +29,22 @@ def test_rules_are_built_from_the_table_and_compared_with_alternatives(open_page
     assert_fits_a_phone(page)
 
 
+def test_a_best_policy_is_drawn_and_turned_into_rules(open_page, server):
+    """Selling earns x, and holding 0.5."""
+    rows = [(n / 400, *(("sell", n / 400) if n % 2 else ("hold", 0.5)), True) for n in range(400)]
+    log = "x,action,reward,terminal\n" + "\n".join(",".join(map(str, row)) for row in rows)
+    asked = {"gamma": 0, "columns": {"state": ["x"]}, "policy": {"kind": "optimal"}}
+    model = server.run(dataset=server.upload("log.csv", log)["id"], **asked)["model"]
+    page = open_page(server)
+    page.goto(f"{server.url}/models/{model}")
+    expect(page.locator("#policy polyline")).to_have_count(2)
+    page.select_option("[name=depth]", "1")
+    press(page, "Find simple rules")
+    expect(page.locator(".rules b")).to_have_text(["hold", "sell"])
+    shares = page.locator("#policy .bars dd:not(:has(svg))").all_inner_texts()
+    assert [float(share.rstrip("%")) for share in shares] == pytest.approx([50, 50], abs=5)
+
+
 def test_runs_are_compared_by_their_difference(open_page, server, job):
     best, safe = run_of(server, job, {"kind": "optimal"}), run_of(server, job, {"kind": "constant", "action": "safe"})
     page = open_page(server)

@@ -126,6 +126,15 @@ def test_an_unfinished_solve_gives_a_bound_and_other_methods_keep_its_horizon(se
     assert asked.varied({"method": "fvi"}).options.model_dump(exclude_defaults=True) == {"horizon": 3}
 
 
+def test_a_faulty_spec_is_refused_and_not_taken_for_a_log(server, user):
+    entries = "state,next_state,probability,reward\nA,A,0.5,1\nA,B,0.2,1\nB,B,1,0\n"
+    answer = user.post("/datasets", files={"file": ("faulty.csv", entries)})
+    assert answer.status_code == 422 and "0.7" in answer.text and "propensity" in answer.text
+    assert "faulty.csv" not in [dataset["name"] for dataset in server.call("GET", "/datasets")["data"]]
+    log = user.post("/datasets", files={"file": ("log.csv", entries.replace("probability", "propensity"))})
+    assert log.url.path.startswith("/datasets/ds_")
+
+
 def test_an_uploaded_model_and_a_scoring_job(server, user, job):
     model = server.upload("m.kbb", server.http.get(f"/v1/models/{job['model']}/artifact").content, to="/models")["id"]
     scoring = server.finish(server.call("POST", f"/models/{model}/score", json={"dataset": job["request"]["dataset"]}))
