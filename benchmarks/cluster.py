@@ -29,7 +29,7 @@ class Cluster:
 @contextmanager
 def cluster(workers: int) -> Iterator[Cluster]:
     """A scheduler, and workers of one thread, each a process of its own that listens on loopback only."""
-    port, environment = free_port(), os.environ | {"OMP_NUM_THREADS": "1"}
+    port, environment = free_port(), os.environ | {"OMP_NUM_THREADS": "1", "AWS_EC2_METADATA_DISABLED": "true"}
     address, local = (
         f"tcp://127.0.0.1:{port}",
         ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],

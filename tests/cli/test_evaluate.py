@@ -134,3 +134,12 @@ def test_a_server_that_cannot_be_used_is_named(kbb, server):
         silent.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{silent.getsockname()[1]}"
         assert "Cannot reach" in kbb(f"{line} {url}", 1, KBB_TOKEN="any", **direct).stderr
+
+
+@pytest.mark.parametrize("pattern", ["log", "log/*/*.csv"])
+def test_a_folder_or_a_glob_of_parts(either, pattern):
+    for month, reward in enumerate((3, 3, 0)):
+        (folder := Path("log", f"month={month}")).mkdir(parents=True)
+        (folder / "part.csv").write_text(f"customer,plan,reward\n1,basic,{reward}\n2,basic,{reward}\n")
+    answer = json.loads(either(f"evaluate {pattern} --gamma 0.5 --state plan --time month --json").stdout)
+    assert answer["policy_value"]["estimate"] == pytest.approx(6)

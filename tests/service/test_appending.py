@@ -40,7 +40,7 @@ def test_several_files_and_a_zip_of_them_are_one_table(server):
 
 
 @pytest.mark.parametrize("order", [(0, 1, 2), (2, 1, 0)])
-def test_deleting_a_dataset_leaves_its_family_whole_and_the_last_takes_the_files(server, backends, order):
+def test_deleting_a_dataset_leaves_its_family_whole_and_the_last_takes_the_files(server, order):
     family = [server.call("POST", "/datasets", files=files(1, 1))]
     family.append(append(server, family[0], files(4, first=3)))
     family.append(append(server, family[1], files(7, first=4)))
@@ -49,7 +49,7 @@ def test_deleting_a_dataset_leaves_its_family_whole_and_the_last_takes_the_files
         server.http.delete(f"/v1/datasets/{family[at]['id']}").raise_for_status()
     assert value(server, family[order[2]])["estimate"] == pytest.approx({0: 2, 2: 4}[order[2]])
     server.http.delete(f"/v1/datasets/{family[order[2]]['id']}").raise_for_status()
-    storage = Storage(Settings(data_dir=server.data_dir, **backends))
+    storage = Storage(Settings(**server.settings))
     for each in family:
         with pytest.raises(FileNotFoundError):
             storage.open(f"datasets/{each['id']}")
