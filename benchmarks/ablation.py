@@ -39,7 +39,8 @@ def measure(problem, log, policy, tuning):
         error = 1 / max(true - logged, 0.01 * abs(logged))
     else:
         true, error = true_value(problem, policy), truth_of(problem, policy).error_of(model)
-    return error, model.policy_value.low <= true <= model.policy_value.high, seconds
+    covered = model.policy_value.low <= true <= model.policy_value.high
+    return error, covered if problem.episode_length < log.rows else np.nan, seconds  # one path has one start
 
 
 def main():
@@ -64,7 +65,7 @@ def main():
             default = results if default is None else default
             error, time = (gmean(results[..., part] / default[..., part], axis=1) for part in (0, 2))
             ends = (f"{error[at]:.2f} ({list(problems)[at]})" for at in (error.argmin(), error.argmax()))
-            cells = f"{gmean(error):.3f}, {', '.join(ends)}", f"{results[..., 1].mean():.0%}", f"{gmean(time):.2f}"
+            cells = f"{gmean(error):.3f}, {', '.join(ends)}", f"{np.nanmean(results[..., 1]):.0%}", f"{gmean(time):.2f}"
             print(f"| {policy} | {switch or 'nothing'} | {' | '.join(cells)} |", flush=True)
 
 

@@ -9,6 +9,7 @@ stop moving in a steady direction, or when what they have still to travel is neg
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,6 +18,7 @@ from typing import cast
 import numpy as np
 
 from kbb.arrays import Floats
+from kbb.core.estimates import Estimate
 from kbb.core.results import Chooser, Estimator, Evaluation, Log, Search
 from kbb.core.transitions import Transitions
 from kbb.estimators.bounds import check_bounds
@@ -55,7 +57,7 @@ class FittedValueIteration:
         errors = chooser.scores(rows.states)[:, :, 1:]
         support = chooser.behaviour.support(rows.states) if chooser.behaviour else None
 
-        def choose(q: Floats) -> Floats:
+        def choose(q: Floats, steps_left: int = 0) -> Floats:
             allowed = data.allowed
             return (greedy(q, allowed) if support is None else cautious(q, errors, support, allowed)).probabilities
 
@@ -63,14 +65,30 @@ class FittedValueIteration:
         choosers: list[Chooser] = [
             replace(chooser, trees=cast(TreeValue, each).trees) for each in result.stages or [result.value]
         ]
-        trial = partial(refitted_trial, lambda half: self._search(half, Log()).chooser, self, data)
+        trial = partial(self._trial, data)
         return Search(result, choosers[-1], choose(result.q), choosers if result.stages else [], trial)
+
+    def _trial(self, data: Transitions, half: int) -> Estimate:
+        if not data.objective.horizon:
+            return refitted_trial(lambda rows: self._search(rows, Log()).chooser, self, data, half)
+        rows = data.group % 2 != half
+        judge, stages = data.subset(rows), self._search(data.subset(~rows), Log()).stages
+
+        def follow(q: Floats | None, steps_left: int) -> Floats:
+            stage = bisect_left(data.objective.stages, steps_left or data.objective.stages[-1])
+            return stages[stage].decide(judge.states, judge.allowed).probabilities
+
+        asked = judge.following(follow(None, 0))
+        iteration = _Iteration(find_edge(asked).corrected(asked), self.smooth.evaluate(asked, Log()), follow)
+        return iteration.result(self.rounds, Log()).with_errors(asked, data.group[rows], data.group[-1] + 1)
 
 
 class _Iteration:
-    """With `choose`, which turns Q into actions, the policy follows each new Q."""
+    """With `choose`, which turns Q and the steps left into a policy, the policy follows each new Q."""
 
-    def __init__(self, data: Transitions, smooth: Evaluation, choose: Callable[[Floats], Floats] | None = None) -> None:
+    def __init__(
+        self, data: Transitions, smooth: Evaluation, choose: Callable[[Floats, int], Floats] | None = None
+    ) -> None:
         assert isinstance(smooth.value, LinearValue)
         self.data, self.smooth, self.choose, self.companion = data, smooth, choose, smooth.value
         self.booster = Booster.on(data, budget())
@@ -88,7 +106,7 @@ class _Iteration:
         q, totals, stages, wanted = 0 * self.smooth.q, [0.0], [], self.data.objective.stages
         for steps in range(1, wanted[-1] + 1):
             targets = self._targets(q)
-            value, q = self._fit(targets, shape)
+            value, q = self._fit(targets, shape, steps_left=steps)
             log.record(partial(replace, value), self.data, q)
             totals.append(self.data.policy_value(q))
             if steps in wanted:
@@ -133,14 +151,16 @@ class _Iteration:
     def _targets(self, q: Floats) -> Floats:
         return self.data.reward + self.data.discount * self.data.expect(q)[self.data.after]
 
-    def _fit(self, targets: Floats, shape: Shape, weight: Floats | None = None) -> tuple[TreeValue, Floats]:
+    def _fit(
+        self, targets: Floats, shape: Shape, weight: Floats | None = None, steps_left: int = 0
+    ) -> tuple[TreeValue, Floats]:
         """The value function and its Q at the data's states, which the policy then follows if it is being learned."""
         data = self.data
         trees = self.booster.fit(targets, shape, data.weight if weight is None else weight)
         value = TreeValue(trees, self.companion, data.n_actions)
         q = np.concatenate(in_parallel(lambda rows: value.q(data.states[rows]), chunks(len(data.states), 16_384)))
         if self.choose:
-            self.data = data.following(self.choose(q))
+            self.data = data.following(self.choose(q, steps_left))
         return value, q
 
     def _best_shape(self) -> Shape:

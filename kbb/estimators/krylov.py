@@ -32,8 +32,7 @@ from kbb.threads import in_parallel
 SIGNIFICANT = 2.5  # standard errors
 MATERIAL = 0.01  # a step that takes a smaller share off the squared residuals is not taken again
 NEGLIGIBLE = 1e-5  # residuals, as a share of the values: what float32 features leave
-DEBUG = 0
-SNAP = 2 / 3
+TAKEOVER = 2 / 3  # the least weight that may be taken for 1
 TREE_COLUMNS = 40
 FEWEST_ROWS = 20  # in each fold
 
@@ -44,27 +43,18 @@ Step = Callable[[AnyFit], AnyFit]  # returns the fit itself if it finds nothing
 
 
 def krylov_bellman_boosting(fit: Fit, on_fit: OnFit, rounds: int) -> tuple[Fit, StopReason]:
-    sample, tuning = fit.sample, fit.sample.tuning
-    data, trees = sample.data, tree_learner(fit)
+    sample, tuning, data, trees = fit.sample, fit.sample.tuning, fit.sample.data, tree_learner(fit)
     once: list[Step] = []
     if tuning.reward_trees and np.ptp(data.reward):
         once.append(lambda fit: if_significant(fit, learn(trees, sample, data.reward)))
-    if tuning.ending_trees and (data.discount == 0).any():
-        once.append(
-            lambda fit: if_significant(
-                fit, learn(trees, sample, (data.discount - data.discount.max()) * data.expect(fit.q)[data.here])
-            )
-        )
+    if tuning.ending_trees and data.n_actions > 1 and 0 == data.discount.min() < data.discount.max():
+        once.append(partial(ending_step, trees))
     if tuning.policy_trees and data.target is not None:
         once.append(partial(ratio_step, trees))
     if tuning.repeats and data.n_actions > 1:
         once += [partial(if_significant, versions=[each], either_sign=True) for each in last_actions(data)]
-    steps: list[Step] = [partial(residual_step, each, True) for each in level_learners(sample)]
-    steps += [partial(value_step, trees)] * tuning.value_trees + [
-        partial(residual_step, trees, False)
-    ] * tuning.residual_trees
-    if tuning.multi_step_trees and sample.trace_coefficient.any():
-        steps.append(partial(residual_step, trees, True))
+    steps: list[Step] = [partial(residual_step, each) for each in level_learners(sample)]
+    steps += [partial(value_step, trees)] * tuning.value_trees + [partial(residual_step, trees)] * tuning.residual_trees
     return boost(fit, once, steps, rounds, on_fit)
 
 
@@ -102,10 +92,16 @@ def level_learners(sample: Sample) -> Iterator[Learner]:
     return (LevelLearner(sample.data, sample.fold, int(j)) for j in np.flatnonzero(sample.data.levels > MOST_LEVELS))
 
 
-def residual_step(learner: Learner, multi_step: bool, fit: Fit) -> Fit:
-    """Fit the Bellman residual. Over one step it is less noisy; over many, nearer to the error of the values."""
-    residuals = fit.sample.lambda_returns(fit.td_errors) if multi_step else fit.td_errors
-    return if_significant(fit, learn(learner, fit.sample, residuals))
+def residual_step(learner: Learner, fit: Fit) -> Fit:
+    """Fit the Bellman residual, as the paper does, but over several steps: that is nearer to the values' own error."""
+    return if_significant(fit, learn(learner, fit.sample, fit.sample.lambda_returns(fit.td_errors)))
+
+
+def ending_step(trees: TreeLearner, fit: Fit) -> Fit:
+    """Fit the value that endings lose. An action's effect on them is plainer there than among all the other noise."""
+    data = fit.sample.data
+    lost = -data.expect(fit.q)[data.here] * (data.discount == 0)
+    return if_significant(fit, learn(trees, fit.sample, lost)) if lost.any() else fit
 
 
 def ratio_step(trees: TreeLearner, fit: Fit) -> Fit:
@@ -122,8 +118,8 @@ def ratio_step(trees: TreeLearner, fit: Fit) -> Fit:
 def value_step(trees: TreeLearner, fit: Fit) -> Fit:
     """Fit Q itself afresh, since no sum of corrections makes a sharp wall of one that smooth features have blurred.
 
-    LSTD(λ) judges a function by its steps, and so underrates one that is rough but right. This one gets the weight,
-    against the fit so far, that LSTD(1) gives it on held-out episodes. A weight that may well be 1 is 1.
+    LSTD(λ) judges a function by its steps, and so underrates one that is rough but right. This one is first weighed
+    against the fit so far by LSTD(1) on held-out episodes. If that weight may well be 1, it is pinned there.
     """
     assert isinstance(fit.design, Stored)
     sample, data, fold_q = fit.sample, fit.sample.data, fit.fold_q
@@ -150,11 +146,11 @@ def value_step(trees: TreeLearner, fit: Fit) -> Fit:
         return fit
     weight = float(instrument @ old) / scale
     error = float(np.linalg.norm(np.bincount(data.group, instrument * (old + weight * (new - old))))) / scale
-    if DEBUG:
-        print(f"   [a {weight:.2f}±{error:.2f} sat {fit.saturation:.2f}]", end="")
     if weight <= SIGNIFICANT * error:
         return fit
-    weight = 1.0 if weight > max(SNAP, 1 - SIGNIFICANT * error) else float(weight)
+    weight = 1.0 if weight > max(TAKEOVER, 1 - SIGNIFICANT * error) else float(weight)
+    if weight < 1 and not fit.pinned:
+        return if_significant(fit, versions)
     pinned = {at: (1 - weight) * each for at, each in fit.pinned.items()} | {len(fit.theta): weight}
     return retuned(replace(grown(fit, versions, values), pinned=pinned))
 
@@ -189,8 +185,6 @@ def if_significant(fit: Fit, versions: Versions, either_sign: bool = False) -> F
     larger = grown(fit, versions, out_of_fold(fit.sample, versions))
     newest, data = np.eye(1, len(larger.theta), len(fit.theta))[0], fit.sample.data
     error = np.linalg.norm(np.bincount(data.group, larger.occupancy(newest) * larger.td_errors * data.narrowing))
-    if DEBUG:
-        print(f" (t {larger.theta[-1] / error:.1f})", end="")
     if (abs(larger.theta[-1]) if either_sign else larger.theta[-1]) <= SIGNIFICANT * error:
         return fit
     return retuned(larger) if _misfit(larger) < (1 - 5 * MATERIAL) * _misfit(fit) else larger

@@ -37,7 +37,6 @@ LEADING_COLUMNS = 24
 MOST_COLUMNS = 300
 KERNEL_COEFFICIENTS, OTHER_COEFFICIENTS = 1400, 1200  # for all actions together
 REVIVAL = 100  # by which ridges are divided before they are tuned for another policy
-IDLE = 0.5  # degrees of freedom, under which a column's ramps are left out of the large fit
 FEW_INPUTS = 12  # need only one small fit to find their metric
 
 
@@ -70,7 +69,7 @@ class SmoothStart:
     def first(self, sample: Sample) -> Fit:
         leading = np.isin(self.inputs.columns, self.leading[:MOST_DIRECTIONS])
         metric = unit_spread(np.eye(len(leading))[:, leading], self.u)
-        return self._fit(sample, metric, self._pilot_centres(sample), self.leading, None)
+        return self._fit(sample, metric, self._pilot_centres(sample), None)
 
     def refine(self, fit: Fit, large: bool) -> Fit:
         sample, basis = fit.sample, fit.design.basis
@@ -80,18 +79,13 @@ class SmoothStart:
         if large and sample.tuning.innovations and basis.n_actions > 1 and isinstance(fit.design, Stored):
             sample = replace(sample, linear_columns=list(linear_columns(sample.data, fit.design.smooth)))
         centres = self._centres(fit) if large else self._pilot_centres(sample)
-        ramped = (
-            _bent_columns(fit, self.leading)
-            if large and len(self.leading) > FEW_INPUTS and sample.tuning.idle_ramps
-            else self.leading
-        )
-        return self._fit(reweighted(sample, fit.q), metric, centres, ramped, fit)
+        return self._fit(reweighted(sample, fit.q), metric, centres, fit)
 
-    def _fit(self, sample: Sample, metric: Floats, centres: int, ramped: Ints, earlier: Fit | None) -> Fit:
+    def _fit(self, sample: Sample, metric: Floats, centres: int, earlier: Fit | None) -> Fit:
         data, need = sample.data, _need(earlier) if earlier and sample.tuning.centres_by_need else None
         candidates = data.states[self.rng.choice(data.here, min(CANDIDATES, 8 * centres + 1), p=need)]
         chosen = spread_out(self.inputs(candidates) @ metric, centres, self.rng)
-        smooth = make_smooth(self.inputs, self.u, ramped, metric, chosen)
+        smooth = make_smooth(self.inputs, self.u, self.leading, metric, chosen)
         if earlier and sample.tuning.products:
             terms = np.flatnonzero(np.isin(self.inputs.columns, self.leading) & ~self.large)
             smooth = with_products(smooth, self.u, data.expect(earlier.q)[self.probes], terms)
@@ -146,13 +140,6 @@ def _useful_columns(sample: Sample, rng: np.random.Generator) -> Ints:
     returns = sample.lambda_returns(data.reward - data.constant_value * ending)
     ranked = rank_columns(data.states[data.here[rows]], data.levels, returns[rows])
     return ranked[: max(1, min(MOST_COLUMNS, OTHER_COEFFICIENTS // (2 * data.n_actions)))]
-
-
-def _bent_columns(fit: Fit, leading: Ints) -> Ints:
-    """The columns whose ramps the fit has a use for."""
-    blocks = fit.design.basis.blocks // 2
-    freedom = np.bincount(blocks, fit.degrees_of_freedom[: len(blocks)], FIRST_OWN + 2 * len(leading))
-    return leading[freedom[FIRST_OWN + 1 :: 2] > IDLE]
 
 
 def _need(fit: Fit) -> Floats:

@@ -42,15 +42,17 @@ def test_multi_step_residuals_are_those_of_retrace():
 
 def test_brm_minimises_equation_seven_at_its_worst_auxiliary_function():
     data = off_policy_log(2000)
-    saddle = bellman_residual_minimisation(smooth_fit(data, features=0, ridge=0), lambda _: None, 0, boosted=False)[0]
-    data, weight = saddle.sample.data, 1 / (2 * data.propensity)
-    assert np.corrcoef(saddle.sample.weight, weight)[0, 1] > 0.8  # the rest is the weights for noise
-    weight = saddle.sample.weight
+    smooth = smooth_fit(data, features=0, ridge=0)
+    saddle = bellman_residual_minimisation(smooth, lambda _: None, 0, boosted=False)[0]
+    data, weight = saddle.sample.data, saddle.sample.weight
+    assert weight * data.propensity / smooth.sample.weight == pytest.approx(
+        weight[0] * data.propensity[0] / smooth.sample.weight[0]
+    )
     phi = saddle.design.basis.expansion(np.eye(len(saddle.theta)))(data.states)
     now, following = phi[data.here, data.action], np.einsum("na,nak->nk", data.target[data.after], phi[data.after])
 
     def loss(theta):
-        f, y = now @ theta, data.reward + data.discount * (following @ theta)
+        f, y = now @ theta, data.reward - saddle.sample.control_variate + data.discount * (following @ theta)
         h = now @ np.linalg.lstsq(now * np.sqrt(weight)[:, None], y * np.sqrt(weight), rcond=1e-6)[0]
         direct = sum(w * ((a - c) ** 2 - (b - c) ** 2) for w, a, b, c in zip(weight, f, h, y, strict=True)) / len(y)
         assert loss_terms(f, h, y, weight).mean() == pytest.approx(direct)
