@@ -75,7 +75,7 @@ def doubly_robust(sample: Sample, occupancy: Floats, td_errors: Floats) -> tuple
     shift = float(extra @ td_errors) * sample.tuning.doubly_robust
     share = max(0.0, 1 - (2 * noise / shift) ** 2) if shift else 0.0
     left = (1 - share) * np.sqrt(max(shift**2 - noise**2, 0))
-    return share * shift, occupancy + share * extra, BIAS_SHARE * float(np.hypot(left, min(noise / 2, 1.5 * own)))
+    return share * shift, occupancy + share * extra, BIAS_SHARE * float(np.hypot(left, min(noise, 2 * own)))
 
 
 def raised(value: ValueFunction, amount: float) -> ValueFunction:

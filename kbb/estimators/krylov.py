@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import TypeVar
 
 import numpy as np
@@ -30,6 +30,7 @@ from kbb.report import StopReason
 from kbb.threads import in_parallel
 
 SIGNIFICANT = 2.5  # standard errors
+HINT = 1.0  # standard errors
 MATERIAL = 0.01  # a step that takes a smaller share off the squared residuals is not taken again
 NEGLIGIBLE = 1e-5  # residuals, as a share of the values: what float32 features leave
 TAKEOVER = 2 / 3  # the least weight that may be taken for 1
@@ -45,16 +46,17 @@ Step = Callable[[AnyFit], AnyFit]  # returns the fit itself if it finds nothing
 def krylov_bellman_boosting(fit: Fit, on_fit: OnFit, rounds: int) -> tuple[Fit, StopReason]:
     sample, tuning, data, trees = fit.sample, fit.sample.tuning, fit.sample.data, tree_learner(fit)
     once: list[Step] = []
+    rough = cache(lambda: not tuning.probe or residual_evidence(trees, fit) > HINT)
     if tuning.reward_trees and np.ptp(data.reward):
-        once.append(lambda fit: if_significant(fit, learn(trees, sample, data.reward)))
+        once.append(lambda fit: if_significant(fit, learn(trees, sample, data.reward)) if rough() else fit)
     if tuning.ending_trees and data.n_actions > 1 and 0 == data.discount.min() < data.discount.max():
         once.append(partial(ending_step, trees))
-    if tuning.policy_trees and data.target is not None:
-        once.append(partial(ratio_step, trees))
     if tuning.repeats and data.n_actions > 1:
         once += [partial(if_significant, versions=[each], either_sign=True) for each in last_actions(data)]
     steps: list[Step] = [partial(residual_step, each) for each in level_learners(sample)]
-    steps += [partial(value_step, trees)] * tuning.value_trees + [partial(residual_step, trees)] * tuning.residual_trees
+    for wanted, step in ((tuning.value_trees, value_step), (tuning.residual_trees, residual_step)):
+        if wanted:
+            steps.append(partial(lambda step, fit: step(trees, fit) if rough() else fit, step))
     return boost(fit, once, steps, rounds, on_fit)
 
 
@@ -92,6 +94,15 @@ def level_learners(sample: Sample) -> Iterator[Learner]:
     return (LevelLearner(sample.data, sample.fold, int(j)) for j in np.flatnonzero(sample.data.levels > MOST_LEVELS))
 
 
+def residual_evidence(trees: TreeLearner, fit: Fit) -> float:
+    """By how many standard errors trees predict the held-out residuals. Where they cannot, no other trees will help."""
+    sample, data = fit.sample, fit.sample.data
+    residuals = sample.lambda_returns(fit.td_errors)
+    predicted = out_of_fold(sample, learn(trees, sample, residuals))[data.here, data.taken]
+    evidence = np.bincount(data.group, sample.weight * (predicted - predicted.mean()) * residuals)
+    return float(evidence.sum() / (np.linalg.norm(evidence) or 1.0))
+
+
 def residual_step(learner: Learner, fit: Fit) -> Fit:
     """Fit the Bellman residual, as the paper does, but over several steps: that is nearer to the values' own error."""
     return if_significant(fit, learn(learner, fit.sample, fit.sample.lambda_returns(fit.td_errors)))
@@ -102,17 +113,6 @@ def ending_step(trees: TreeLearner, fit: Fit) -> Fit:
     data = fit.sample.data
     lost = -data.expect(fit.q)[data.here] * (data.discount == 0)
     return if_significant(fit, learn(trees, fit.sample, lost)) if lost.any() else fit
-
-
-def ratio_step(trees: TreeLearner, fit: Fit) -> Fit:
-    """Fit the importance ratio π / μ, the clever covariate of targeted learning (van der Laan and Rubin, 2006).
-
-    With it in the basis, TD errors have mean 0 under the target's actions, and not only under the logged ones.
-    """
-    sample, data = fit.sample, fit.sample.data
-    assert data.target is not None and sample.propensity is not None
-    ratio = np.minimum(data.target[data.here, data.taken] / sample.propensity, np.sqrt(len(data)) / 4)
-    return if_significant(fit, learn(trees, sample, ratio), either_sign=True) if np.ptp(ratio) else fit
 
 
 def value_step(trees: TreeLearner, fit: Fit) -> Fit:
