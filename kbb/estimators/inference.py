@@ -74,7 +74,7 @@ def doubly_robust(sample: Sample, occupancy: Floats, td_errors: Floats) -> tuple
     noise, own = (float(np.linalg.norm(np.bincount(sample.data.group, w * td_errors))) for w in (extra, occupancy))
     shift = float(extra @ td_errors) * sample.tuning.doubly_robust
     share = max(0.0, 1 - (2 * noise / shift) ** 2) if shift else 0.0
-    left = (1 - share) * np.sqrt(max(shift**2 - noise**2, 0))
+    left = min((1 - share) * np.sqrt(max(shift**2 - noise**2, 0)), 4 * own)  # wild ratios say little
     return share * shift, occupancy + share * extra, BIAS_SHARE * float(np.hypot(left, min(noise, 2 * own)))
 
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from kbb.estimators.lstd import Fit
 from kbb.estimators.moments import extend_moments
 from kbb.estimators.ridge import tuned
 from kbb.estimators.sample import FOLDS, Sample
-from kbb.functions.trees import Trees
+from kbb.functions.trees import Trees, UnderAction
 from kbb.functions.values import LearnedFunction
 from kbb.learners.folds import Learner, LevelLearner, TreeLearner, last_actions
 from kbb.learners.smooth import MOST_LEVELS
@@ -30,11 +30,12 @@ from kbb.report import StopReason
 from kbb.threads import in_parallel
 
 SIGNIFICANT = 2.5  # standard errors
-HINT = 1.0  # standard errors
+HINT = 0.0  # standard errors
 MATERIAL = 0.01  # a step that takes a smaller share off the squared residuals is not taken again
 NEGLIGIBLE = 1e-5  # residuals, as a share of the values: what float32 features leave
 TAKEOVER = 2 / 3  # the least weight that may be taken for 1
 TREE_COLUMNS = 40
+FEW_ACTIONS = 6
 FEWEST_ROWS = 20  # in each fold
 
 AnyFit = TypeVar("AnyFit", bound=Fit)
@@ -109,10 +110,15 @@ def residual_step(learner: Learner, fit: Fit) -> Fit:
 
 
 def ending_step(trees: TreeLearner, fit: Fit) -> Fit:
-    """Fit the value that endings lose. An action's effect on them is plainer there than among all the other noise."""
+    """Fit the value that endings lose. An action tends to change that in proportion, so each of a few gets a weight."""
     data = fit.sample.data
-    lost = -data.expect(fit.q)[data.here] * (data.discount == 0)
-    return if_significant(fit, learn(trees, fit.sample, lost)) if lost.any() else fit
+    if not (lost := -data.expect(fit.q)[data.here] * (data.discount == 0)).any():
+        return fit
+    versions = learn(trees, fit.sample, lost)
+    larger = if_significant(fit, versions)
+    for action in range(data.n_actions if larger is not fit and data.n_actions <= FEW_ACTIONS else 0):
+        larger = if_significant(larger, [UnderAction(cast(Trees, each), action) for each in versions], either_sign=True)
+    return larger
 
 
 def value_step(trees: TreeLearner, fit: Fit) -> Fit:

@@ -93,5 +93,18 @@ class Trees:
         return np.append(edges, np.float32("nan")), table
 
 
+@part("trees.under_action")
+@dataclass(frozen=True)
+class UnderAction:
+    """The trees' mean over the actions, under one action, and 0 under the others."""
+
+    trees: Trees
+    action: int
+
+    def q(self, states: Floats, n_actions: int) -> Floats:
+        """(k, n_actions, c)."""
+        return self.trees.q(states, n_actions).mean(1, keepdims=True) * (np.arange(n_actions) == self.action)[:, None]
+
+
 def with_action(states: Floats, actions: Ints) -> Floats:
     return np.column_stack([states, actions.astype(np.float32)])

@@ -10,10 +10,10 @@ from kbb.arrays import Floats
 from kbb.functions.levels import LevelMeans, Repeats
 from kbb.functions.parts import part
 from kbb.functions.smooth import Smooth
-from kbb.functions.trees import Trees
+from kbb.functions.trees import Trees, UnderAction
 from kbb.threads import chunks
 
-LearnedFunction = Trees | LevelMeans | Repeats
+LearnedFunction = Trees | UnderAction | LevelMeans | Repeats
 ROWS = 256  # at a time, so that float64 features stay in the processor's cache
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
 import orjson
@@ -30,13 +30,15 @@ class Shape:
 class Booster:
     """Fits trees to one target after another on the same rows, which it bins once."""
 
-    def __init__(
-        self, x: Floats, categorical: Flags, threads: int = 1, judged_on: Floats | None = None, bins: Any = None
-    ) -> None:
+    def __init__(self, x: Floats, categorical: Flags, threads: int = 1, judged_on: Floats | None = None) -> None:
         """With rows to be `judged_on`, a fit stops adding trees when they no longer predict those."""
         self.categorical, self.threads = categorical, threads
-        self.matrix = _binned(x, categorical, threads, find_bins(x, categorical) if bins is None else bins)
-        self.judge = None if judged_on is None else _binned(judged_on, categorical, threads, self.matrix)
+        kinds = ["c" if flag else "q" for flag in categorical]
+        binned = partial(xgboost.QuantileDMatrix, feature_types=kinds, enable_categorical=True, nthread=threads)
+        # Finding the bins costs several times more than filling them, so a part of the rows does that.
+        some = np.vstack([x[:: 1 + len(x) // BINNED_ROWS], np.fmin.reduce(x), np.fmax.reduce(x)])
+        self.matrix = binned(x, ref=binned(some))
+        self.judge = None if judged_on is None else binned(judged_on, ref=self.matrix)
 
     @classmethod
     def on(cls, data: Transitions, threads: int = 1) -> Booster:
@@ -75,18 +77,6 @@ class Booster:
                 break
         trees = orjson.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
         return _flatten(trees[: best + 1], self.categorical, mean, scale)
-
-
-def find_bins(x: Floats, categorical: Flags) -> xgboost.QuantileDMatrix:
-    """Finding the bins costs several times more than filling them, so a part of the rows does that."""
-    return _binned(
-        np.vstack([x[:: 1 + len(x) // BINNED_ROWS], np.fmin.reduce(x), np.fmax.reduce(x)]), categorical, 1, None
-    )
-
-
-def _binned(x: Floats, categorical: Flags, threads: int, bins: Any) -> xgboost.QuantileDMatrix:
-    kinds = ["c" if flag else "q" for flag in categorical]
-    return xgboost.QuantileDMatrix(x, feature_types=kinds, enable_categorical=True, nthread=threads, ref=bins)
 
 
 def _flatten(trees: list[dict[str, list]], categorical: Flags, mean: float, scale: float) -> Trees:

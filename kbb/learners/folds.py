@@ -14,7 +14,7 @@ from kbb.core.transitions import Transitions
 from kbb.functions.levels import LevelMeans, Repeats
 from kbb.functions.trees import Trees, with_action
 from kbb.functions.values import LearnedFunction
-from kbb.learners.boosting import Booster, Shape, find_bins
+from kbb.learners.boosting import Booster, Shape
 
 SHAPE = Shape(trees=30, depth=6, rate=0.3)
 
@@ -33,8 +33,7 @@ class TreeLearner:
             x, columns = with_action(x, data.taken), np.append(columns, len(data.levels))
             self._categorical = np.append(self._categorical, True)
         self._columns, kinds = columns, self._categorical[columns]
-        bins = find_bins(x, kinds)
-        self._booster = cache(lambda held: Booster(x[fold != held], kinds, judged_on=x[fold == held], bins=bins))
+        self._booster = cache(lambda held: Booster(x[fold != held], kinds, judged_on=x[fold == held]))
 
     def __call__(self, y: Floats, weight: Floats, held: int) -> Trees:
         order = np.argsort(self._fold == held, kind="stable")
