@@ -102,7 +102,7 @@ def _fit(
     predictor = replace(predictor, minimises=question.goal == "minimise", learned_from=data.digest)
     if spent:
         predictor = replace(predictor, onward=fit_onward(found.asked, result.q, len(encoding.features)))
-    known = data.here if prepared.logged is None else np.arange(len(data), len(data.states))
+    known = data.state_index if prepared.logged is None else np.arange(len(data), len(data.states))
     rows = np.random.default_rng(0).choice(known, min(len(known), PROFILE_ROWS), replace=False)
     sample = data.states[rows], found.asked.expect(result.q)[rows]
     return Model.build(question, predictor, found.findings, log.rows, sample, prepared.usage)
@@ -164,6 +164,6 @@ def _support(data: Transitions) -> Support:
     """Only states that the data leave are supported: nothing is known of one that they merely reach."""
     if not is_label(data.levels) and is_finite(data):
         states = number_states(data)
-        left = data.here if data.unmatched is None or data.unmatched.all() else data.here[~data.unmatched]
+        left = data.state_index if data.unmatched is None or data.unmatched.all() else data.state_index[~data.unmatched]
         return Listed(states.rows[np.unique(states.code[left])])
-    return fit_support(data.states, data.levels, data.here)
+    return fit_support(data.states, data.levels, data.state_index)

@@ -26,7 +26,6 @@ class Tuning:
     products: bool = switch("logged", "target")  # effects are often in proportion, as of a price and a lifetime
 
     # Boosting
-    probe: bool = switch("logged")  # saves the time of all the trees where the smooth fit left nothing for them
     reward_trees: bool = switch("logged")  # a rule with thresholds is plainest in the reward alone
     ending_trees: bool = switch("target", "optimal")  # likewise an action's effect on endings
     value_trees: bool = switch("logged", "target")  # corrections cannot sharpen a wall that smooth features blurred

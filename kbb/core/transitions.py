@@ -29,8 +29,8 @@ class Transitions:
 
     states: Floats  # (m, d) float32
     levels: Ints  # (d,) the number of codes in each categorical column, and 0 for a numeric one
-    here: Ints  # (n,) the state that was left
-    after: Ints  # (n,) the state that was reached; any valid index where `discount` is 0
+    state_index: Ints  # (n,) the state that was left
+    next_index: Ints  # (n,) the state that was reached; any valid index where `discount` is 0
     reward: Floats  # (n,)
     discount: Floats  # (n,) gamma to the power of the step's duration, and 0 where the episode ended
     weight: Floats  # (n,) positive, with mean 1
@@ -60,7 +60,7 @@ class Transitions:
     @cached_property
     def continues(self) -> Flags:
         """(n,) whether the following transition leaves the state that this one reached."""
-        linked = (self.after[:-1] == self.here[1:]) & (self.episode[:-1] == self.episode[1:])
+        linked = (self.next_index[:-1] == self.state_index[1:]) & (self.episode[:-1] == self.episode[1:])
         return np.append(linked, False) & (self.discount > 0)
 
     @cached_property
@@ -85,7 +85,7 @@ class Transitions:
     def digest(self) -> str:
         """Tells these rows from any others, whatever is asked about them."""
         rows = slice(None, None, 1 + len(self) // 10_000)
-        parts = self.reward[rows], self.episode[rows], self.states[self.here[rows]]
+        parts = self.reward[rows], self.episode[rows], self.states[self.state_index[rows]]
         return blake2b(b"".join(part.tobytes() for part in parts), digest_size=8).hexdigest()
 
     def expect(self, q: Floats) -> Floats:
@@ -98,7 +98,7 @@ class Transitions:
         With a horizon, V comes from the `following` Q, which has a step less to go.
         """
         v = self.expect(q if following is None else following)
-        return self.reward + self.discount * v[self.after] - q[self.here, self.taken]
+        return self.reward + self.discount * v[self.next_index] - q[self.state_index, self.taken]
 
     def policy_value(self, q: Floats) -> float:
         """The mean value of the start states, from Q at every state."""
@@ -133,13 +133,13 @@ class Transitions:
         if not starts.any():
             starts = sampled
         used = np.zeros(len(self.states), bool)
-        used[self.here[keep]] = used[self.after[keep]] = used[self.start[starts]] = True
+        used[self.state_index[keep]] = used[self.next_index[keep]] = used[self.start[starts]] = True
         state_index, row_index = np.cumsum(used) - 1, np.where(keep, np.cumsum(keep) - 1, -1)
         return replace(
             self,
             states=self.states[used],
-            here=state_index[self.here[keep]],
-            after=state_index[self.after[keep]],
+            state_index=state_index[self.state_index[keep]],
+            next_index=state_index[self.next_index[keep]],
             reward=self.reward[keep],
             discount=self.discount[keep],
             weight=self.weight[keep] / self.weight[keep].mean(),

@@ -75,15 +75,15 @@ def with_controls(
 
     encoding = replace(encoding, controls=list(map(numeric_feature, names, logged.T)))
     needed = np.zeros(len(data.states), bool)
-    needed[data.after[data.discount > 0]] = needed[data.start] = True
+    needed[data.next_index[data.discount > 0]] = needed[data.start] = True
     position = len(data) + np.cumsum(needed) - 1
     states = encoding.with_controls(
-        np.vstack([data.states[data.here], data.states[needed]]), np.vstack([logged, proposed[needed]])
+        np.vstack([data.states[data.state_index], data.states[needed]]), np.vstack([logged, proposed[needed]])
     )
     here = np.arange(len(data))
-    after = np.where(data.discount > 0, position[data.after], here)
+    after = np.where(data.discount > 0, position[data.next_index], here)
     return replace(
-        data, states=states, levels=encoding.levels, here=here, after=after, start=position[data.start]
+        data, states=states, levels=encoding.levels, state_index=here, next_index=after, start=position[data.start]
     ), encoding
 
 

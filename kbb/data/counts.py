@@ -35,13 +35,13 @@ def repeated(steps: Steps, counts: Floats) -> Steps:
     is_start[steps.start_row[steps.start_row >= 0]] = True
     start_row, lone = np.flatnonzero(is_start[step]), steps.start[steps.start_row < 0]
     owners = np.concatenate([episode, episode, np.full(len(lone), len(original))])
-    states, index = _own_states(steps, np.concatenate([steps.here[step], steps.after[step], lone]), owners)
+    states, index = _own_states(steps, np.concatenate([steps.state_index[step], steps.next_index[step], lone]), owners)
     here, after, lone = np.split(index, [len(step), 2 * len(step)])
     return replace(
         steps,
         states=states,
-        here=here,
-        after=after,
+        state_index=here,
+        next_index=after,
         ended=steps.ended[step],
         episode=episode,
         start=np.append(here[start_row], lone),

@@ -54,7 +54,7 @@ def _with_matched_endings(steps: Steps, rows: Ints, opens: Flags, reading: Readi
     """
     times = np.full(reading.table.rows, -np.inf)
     times[rows] = places(opens) if reading.times is None else reading.times[rows]
-    cut_offs = np.delete(steps.states.rows, steps.here)
+    cut_offs = np.delete(steps.states.rows, steps.state_index)
     periods, lost = np.unique(times[cut_offs[~np.isnan(reading.rewards[cut_offs])]], return_counts=True)
     of_step, last = times[steps.leaving.rows], times.max()
     unmatched = (of_step == last) & steps.ended
@@ -85,8 +85,8 @@ def _link(
     starts = np.flatnonzero(opens if has_episodes else ~over)
     return Steps(
         states=Rows(rows.table, rows.rows[~over]),
-        here=state_of[step],
-        after=state_of[step] + ~ended,
+        state_index=state_of[step],
+        next_index=state_of[step] + ~ended,
         ended=ended,
         episode=np.cumsum(opens & leaves)[step] - 1,
         start=state_of[starts],

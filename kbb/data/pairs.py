@@ -45,8 +45,8 @@ def pair_steps(reading: Reading, notes: Notes) -> Steps:
     stops = (closes_run(opens) & reading.is_ordered) | reading.truncated[rows]
     return Steps(
         states=Rows(table, rows, rows[apart], pairs.next_names),
-        here=step,
-        after=np.where(apart, len(rows) + np.cumsum(apart) - 1, step + linked),
+        state_index=step,
+        next_index=np.where(apart, len(rows) + np.cumsum(apart) - 1, step + linked),
         ended=ended,
         episode=np.cumsum(opens) - 1,
         start=starts,

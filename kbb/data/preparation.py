@@ -173,7 +173,7 @@ def _outcome(steps: Steps, name: str, columns: Columns, gamma: float) -> Floats:
 
 def _check_steps(steps: Steps, reading: Reading, notes: Notes) -> None:
     columns = reading.columns
-    if not len(steps.here):
+    if not len(steps.state_index):
         raise InputError(
             "no_transitions",
             "No row has a next state. In a log, an episode needs two rows or a terminal one, so check "
@@ -228,7 +228,7 @@ def _transitions(
     if isinstance(columns.reward, str):
         reward = _amounts(Rows(table, steps.reward_rows), columns.reward, -LARGEST, wanted)
     else:
-        reward = np.full(len(steps.here), columns.reward, float)
+        reward = np.full(len(steps.state_index), columns.reward, float)
     discount = np.where(steps.ended, 0.0, gamma)
     if columns.duration:
         discount[~steps.ended] **= _durations(steps, columns.duration, columns)
@@ -245,8 +245,8 @@ def _transitions(
     return Transitions(
         states=states,
         levels=encoding.levels,
-        here=steps.here,
-        after=steps.after,
+        state_index=steps.state_index,
+        next_index=steps.next_index,
         reward=reward,
         discount=discount,
         weight=weight,
@@ -265,7 +265,9 @@ def _durations(steps: Steps, name: str, columns: Columns) -> Floats:
     if name != columns.time:
         return _amounts(Rows(table, steps.leaving.rows[going]), name, 0, "the step's length, 0 or more")
     times = table.times(name)[steps.states.rows]
-    return np.abs(times[steps.after[going]] - times[steps.here[going]]) / unit_of(table, name, columns.period)
+    return np.abs(times[steps.next_index[going]] - times[steps.state_index[going]]) / unit_of(
+        table, name, columns.period
+    )
 
 
 def _with_policy(logged: Prepared, steps: Steps, earlier: Predictor | None, notes: Notes) -> Prepared:

@@ -42,8 +42,8 @@ class Steps:
     """n transitions among the `states`. The index arrays mean what they do in `Transitions`."""
 
     states: Rows
-    here: Ints
-    after: Ints
+    state_index: Ints
+    next_index: Ints
     ended: Flags
     episode: Ints
     start: Ints
@@ -59,4 +59,4 @@ class Steps:
     @property
     def leaving(self) -> Rows:
         """The row that each transition leaves, which holds its action, weight and duration."""
-        return Rows(self.states.table, self.states.rows[self.here])
+        return Rows(self.states.table, self.states.rows[self.state_index])

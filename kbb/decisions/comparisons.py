@@ -146,7 +146,7 @@ def _told_apart(data: Transitions, encoding: Encoding, by: list[Segmentation]) -
     sampled = sampled[np.argsort(data.start_row[sampled], kind="stable")]
     start = sampled[(np.searchsorted(data.start_row[sampled], np.arange(len(data)), side="right") - 1).clip(min=0)]
     codes, added = np.column_stack([each.codes for each in by]), np.zeros((len(data.states), len(by)), np.float32)
-    added[data.after] = added[data.here] = codes[start]
+    added[data.next_index] = added[data.state_index] = codes[start]
     added[data.start] = codes
     states = np.hstack([data.states[:, :width], added, data.states[:, width:]])
     encoding = replace(encoding, features=[*encoding.features, *(Feature(each.column, each.labels) for each in by)])

@@ -108,9 +108,9 @@ def _describe_choices(found: Study, prepared: Prepared) -> None:
     rows = some_rows(len(asked), len(features))
     by_rows = asked.target is None or bool(found.stages and found.stages.choosers)
     shares = taken_shares(taken, len(actions), found.evaluation) if by_rows else policy_shares(asked, found.evaluation)
-    choices = indicators(taken[rows]) if asked.target is None else asked.target[asked.here[rows]]
+    choices = indicators(taken[rows]) if asked.target is None else asked.target[asked.state_index[rows]]
     found.findings.action_shares = dict(zip(actions, shares.tolist(), strict=True))
-    found.findings.choice_importance = choice_importance(asked.states[asked.here[rows]], choices, features)
+    found.findings.choice_importance = choice_importance(asked.states[asked.state_index[rows]], choices, features)
 
 
 def _contenders(found: Study, prepared: Prepared, past: Past) -> dict[str, Contender]:

@@ -140,7 +140,7 @@ class _Part:
         """The policy that does best by the scores, as a function of the shares that it aims to keep to."""
         data, limits, table = self.data, self.limits, scores(self.bare.states)
         allowed = np.ones(table.shape, bool) if data.allowed is None else data.allowed
-        visits = visits + LOGGED_STATES * (np.bincount(data.here, data.weight, len(visits)) / len(data) - visits)
+        visits = visits + LOGGED_STATES * (np.bincount(data.state_index, data.weight, len(visits)) / len(data) - visits)
         known: dict[bytes, Candidate] = {}
 
         def aiming_at(shares: Floats) -> Candidate:

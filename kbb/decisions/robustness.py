@@ -35,12 +35,12 @@ def strongest_column(own: Answer, encoding: Encoding) -> ColumnStrength | None:
     """The strength of a hidden cause that adds as much as a state column does to explaining actions and outcomes."""
     data, result, width = own.asked, own.evaluation, len(encoding.features)
     rows = some_rows(len(data), width)
-    states, errors = data.states[data.here[rows]], result.td_errors[rows]
+    states, errors = data.states[data.state_index[rows]], result.td_errors[rows]
     controls = states[:, width : len(data.levels) - data.remembered].astype(float)
     actions = controls if data.action is None else indicators(data.taken[rows])
     model = Additive(states, encoding.features, actions)
     of_actions = model.explain(actions)
-    of_outcomes = model.explain((result.q[data.here[rows], data.taken[rows]] + errors)[:, None], given=actions)
+    of_outcomes = model.explain((result.q[data.state_index[rows], data.taken[rows]] + errors)[:, None], given=actions)
     unexplained = of_actions.residual * float(np.mean(errors**2))
     if not unexplained or not (products := of_actions.gains * of_outcomes.gains / unexplained).any():
         return None

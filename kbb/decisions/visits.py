@@ -16,7 +16,7 @@ from kbb.functions.finite import StateIndex
 
 def state_visits(data: Transitions, result: Evaluation) -> Floats:
     """(m,) each state's share of the policy's discounted steps: as a start, or on arrival."""
-    arrivals = np.bincount(data.after, result.occupancy.clip(min=0) * data.discount, len(data.states))
+    arrivals = np.bincount(data.next_index, result.occupancy.clip(min=0) * data.discount, len(data.states))
     visits = arrivals + np.bincount(data.start, data.start_weight, len(data.states))
     return visits / visits.sum()
 
@@ -24,7 +24,7 @@ def state_visits(data: Transitions, result: Evaluation) -> Floats:
 def policy_shares(asked: Transitions, result: Evaluation) -> Floats:
     """(n_actions,) the value of earning each action's probability at every step, over that of earning 1."""
     assert asked.target is not None
-    return _as_shares(np.bincount(asked.here, result.occupancy, len(asked.states)) @ asked.target)
+    return _as_shares(np.bincount(asked.state_index, result.occupancy, len(asked.states)) @ asked.target)
 
 
 def taken_shares(taken: Ints, n_actions: int, result: Evaluation) -> Floats:
@@ -42,7 +42,7 @@ def find_tried(data: Transitions, rng: np.random.Generator) -> Tried:
     if not is_finite(data):
         return Tried(fit_behaviour(data, rng))
     states = number_states(data)
-    pairs = states.code[data.here] * data.n_actions + data.taken
+    pairs = states.code[data.state_index] * data.n_actions + data.taken
     counts = np.bincount(pairs, data.count, (len(states) + 1) * data.n_actions).reshape(-1, data.n_actions)
     counts[-1] = counts.sum(axis=0)
     enough = np.minimum(THIN_ROWS, counts.max(axis=1, keepdims=True))

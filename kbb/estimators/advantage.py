@@ -29,7 +29,7 @@ def _exact(data: Transitions, errors: Floats, taken: Ints, n_actions: int, index
     pairs = (len(index.rows) + 1) * n_actions
     if pairs > MOST_PAIRS:
         return None
-    pair = index.find(data.states)[data.here] * n_actions + taken
+    pair = index.find(data.states)[data.state_index] * n_actions + taken
     mass = np.bincount(pair, data.weight, pairs)
     means = np.bincount(pair, data.weight * errors, pairs) / np.where(mass > 0, mass, np.nan)
     return Advantage(n_actions, index=index, table=means.reshape(-1, n_actions))
@@ -38,7 +38,7 @@ def _exact(data: Transitions, errors: Floats, taken: Ints, n_actions: int, index
 def _boosted(data: Transitions, errors: Floats, taken: Ints, n_actions: int) -> Advantage:
     count = min(len(data), FITTED_ROWS, FITTED_CELLS // len(data.levels))
     rows = np.sort(np.random.default_rng(0).choice(len(data), count, replace=False))
-    booster = Booster.on_pairs(data.states[data.here[rows]], data.levels, taken[rows], n_actions)
+    booster = Booster.on_pairs(data.states[data.state_index[rows]], data.levels, taken[rows], n_actions)
     weight = data.weight[rows] / data.weight[rows].mean()
     centred = errors[rows] - np.average(errors[rows], weights=weight)
     shape = Shape(trees=20, depth=4, rate=0.2, leaf_rows=np.sqrt(count))

@@ -32,8 +32,8 @@ def balancing_weights(data: Transitions, values: Floats) -> Floats:
         value, columns = values[states, None], np.nan_to_num(data.states[states, :COLUMNS])
         return np.hstack([value, np.minimum(value, knots), columns], dtype=np.float32)
 
-    change = marks(data.after)
-    change -= marks(data.here)
+    change = marks(data.next_index)
+    change -= marks(data.state_index)
     change *= data.weight[:, None]
     change /= np.maximum(np.abs(change).max(0), 1e-30)
     drift = change.mean(0, dtype=float)

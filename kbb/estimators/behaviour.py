@@ -18,7 +18,7 @@ LEAST_PROPENSITY = 0.1  # of a uniform policy's, below which an estimate is not 
 
 def fit_behaviour(data: Transitions, rng: np.random.Generator) -> Behaviour:
     rows = rng.permutation(len(data))[:MOST_ROWS]
-    booster = Booster(data.states[data.here[rows]], data.levels > 0)
+    booster = Booster(data.states[data.state_index[rows]], data.levels > 0)
     shape = Shape(
         trees=6 + 36 // data.n_actions,
         depth=5,
@@ -38,10 +38,12 @@ def coverage(data: Transitions, logged: Floats, occupancy: Floats, q: Floats) ->
     """
     assert data.target is not None
     rare, arrivals = data.target * is_rare(logged), np.maximum(occupancy, 0) * data.discount
-    steps = np.bincount(np.append(data.start, data.after), np.append(data.start_weight, arrivals), len(rare)) @ rare
+    steps = (
+        np.bincount(np.append(data.start, data.next_index), np.append(data.start_weight, arrivals), len(rare)) @ rare
+    )
     share = float(steps.sum() / (1 + steps.sum() * arrivals.sum() / (1 + arrivals.sum())))
-    taken, rows = q[data.here, data.taken], np.bincount(data.taken, minlength=data.n_actions).clip(min=1)
-    advantages = data.td_errors(q) + taken - (logged * q).sum(1)[data.here]
+    taken, rows = q[data.state_index, data.taken], np.bincount(data.taken, minlength=data.n_actions).clip(min=1)
+    advantages = data.td_errors(q) + taken - (logged * q).sum(1)[data.state_index]
     apart = [np.abs(np.bincount(data.taken, y - y.mean(), data.n_actions)) / rows for y in (data.reward, advantages)]
     return share, float(np.hypot(share * taken.std(), np.linalg.norm(steps * np.maximum(*apart))))
 
@@ -49,8 +51,8 @@ def coverage(data: Transitions, logged: Floats, occupancy: Floats, q: Floats) ->
 def exact_ratio_weights(data: Transitions, propensity: Floats, occupancy: Floats) -> Floats:
     """(n,) the weight that arrives at each row, times π / μ of its action. A lone pair keeps its `occupancy`."""
     assert data.target is not None
-    ratio = data.target[data.here, data.taken] / np.maximum(propensity, LEAST_PROPENSITY / data.n_actions)
-    arriving = np.bincount(data.start, data.start_weight, len(data.states))[data.here].astype(float)
+    ratio = data.target[data.state_index, data.taken] / np.maximum(propensity, LEAST_PROPENSITY / data.n_actions)
+    arriving = np.bincount(data.start, data.start_weight, len(data.states))[data.state_index].astype(float)
     arriving[1:] += (occupancy * data.discount * data.continues)[:-1]
     linked = data.continues | np.roll(data.continues, 1)
     weights = np.where(linked, ratio * arriving, occupancy)

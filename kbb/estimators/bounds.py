@@ -23,7 +23,7 @@ def check_bounds(data: Transitions, result: Evaluation) -> Evaluation:
     if not np.isfinite(result.estimate + result.bias_allowance + result.q.sum(dtype=float) + result.influence.sum()):
         raise _diverged("its values are not finite")
     low, high, scale = possible_values(data)
-    v = data.expect(result.q)[data.here]
+    v = data.expect(result.q)[data.state_index]
     value_excess = max(low - result.estimate, result.estimate - high)
     state_excess = np.maximum(low - v, v - high)
 

@@ -81,8 +81,8 @@ def bellman_residual_minimisation(fit: Fit, on_fit: OnFit, rounds: int, boosted:
     def step(learner: Learner, fit: Minimax) -> Minimax:
         versions, data = learn(learner, sample, fit.td_errors), sample.data
         values = out_of_fold(sample, versions)
-        f = fit.q[data.here, data.taken]
-        h = f + values[data.here, data.taken] * np.sqrt(np.mean(fit.td_errors**2))  # `learn` scales its target
+        f = fit.q[data.state_index, data.taken]
+        h = f + values[data.state_index, data.taken] * np.sqrt(np.mean(fit.td_errors**2))  # `learn` scales its target
         evidence = np.bincount(data.group, loss_terms(f, h, f + fit.td_errors, sample.weight))
         if evidence.sum() <= np.linalg.norm(evidence):  # this h shows no more of a residual than h = f does
             return fit
@@ -97,10 +97,10 @@ def bellman_residual_minimisation(fit: Fit, on_fit: OnFit, rounds: int, boosted:
 def _descent(sample: Sample, residual: Floats) -> tuple[Versions, Floats]:
     """Trees along the loss's negative gradient: the fitted residual where a step leaves, less it where it arrives."""
     data = sample.data
-    pull = sample.weight * residual[data.here, data.taken]
-    onward = (pull * data.discount)[:, None] * sample.policy(data.after)
+    pull = sample.weight * residual[data.state_index, data.taken]
+    onward = (pull * data.discount)[:, None] * sample.policy(data.next_index)
     rows, actions = np.nonzero(onward)
-    states = data.states[np.append(data.here, data.after[rows])]
+    states = data.states[np.append(data.state_index, data.next_index[rows])]
     booster = Booster.on_pairs(states, data.levels, np.append(data.taken, actions), data.n_actions)
     direction = np.append(pull, -onward[rows, actions])
     function = booster.fit(direction / direction.std(), SHAPE)

@@ -31,12 +31,12 @@ def contained(fit: Fit) -> Fit:
         return fit
     low, high, scale = possible_values(data)
     rows = np.arange(0, len(data), 1 + len(data) // ROWS)
-    values = data.expect(fit.q)[data.after[rows]]
+    values = data.expect(fit.q)[data.next_index[rows]]
     if np.mean(np.abs(values - values.clip(low, high))) <= TOLERATED * scale:
         return fit
 
-    stored, (states,) = fit.design.covering(data.after[rows])
-    phi = _under_policy(stored, states, fit.sample.policy(data.after[rows]))
+    stored, (states,) = fit.design.covering(data.next_index[rows])
+    phi = _under_policy(stored, states, fit.sample.policy(data.next_index[rows]))
     weight = PENALTY * np.sum(fit.sample.weight) / len(rows)
     a, b = fit.moments.whole[0], fit.moments.whole[1] + fit.pull
     step = fit.solver(a + weight * (phi.T @ phi))

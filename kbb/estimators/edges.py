@@ -46,10 +46,10 @@ class Edge:
             return data
         states, clocks, crossings = data.states.clip(*self.limits), np.flatnonzero(self.clocks), self._crossings(data)
         for past in crossings.values():
-            states[data.after[past, None], clocks] = states[data.here[past, None], clocks]
+            states[data.next_index[past, None], clocks] = states[data.state_index[past, None], clocks]
         for column, past in crossings.items():
-            sign, after = self.clocks[column], data.after[past]
-            clock = sign * states[data.here[data.weight > 2 * NO_WEIGHT], column]
+            sign, after = self.clocks[column], data.next_index[past]
+            clock = sign * states[data.state_index[data.weight > 2 * NO_WEIGHT], column]
             start = np.nanquantile(clock, max(LATE, 1 - enough_rows(data) / len(clock)), method="lower")
             states[after, column] = sign * np.minimum(sign * states[after, column], start)
         return replace(data, states=states)
@@ -59,7 +59,7 @@ class Edge:
         data, shifts = without_unmatched(data), [0.0]
         discount = data.discount * data.objective.survival
         for column, past in self._crossings(data).items():
-            clock = self.clocks[column] * data.states[data.here, column]
+            clock = self.clocks[column] * data.states[data.state_index, column]
             middle, late = np.nanquantile(clock, [MIDDLE, LATE], method="lower")
             bands = data.weight * (clock >= late), data.weight * (clock >= middle) * (clock < late)
             if all(band.any() for band in bands):
@@ -74,7 +74,7 @@ class Edge:
         """For each clock that runs off the log, (n,) the steps that it takes past the edge."""
         crossings = {}
         for column in np.flatnonzero(self.clocks * np.isfinite(self.limits).any(0)):
-            reached, (low, high) = data.states[data.after, column], self.limits[:, column]
+            reached, (low, high) = data.states[data.next_index, column], self.limits[:, column]
             crossings[int(column)] = ((reached < low) | (reached > high)) & (data.discount > 0)
         return crossings
 
@@ -89,10 +89,10 @@ def find_edge(data: Transitions) -> Edge:
     limits, clocks = _unlimited(data), np.zeros(len(data.levels), int)
     going = np.flatnonzero(data.discount > 0)
     probed = going[:: 1 + len(going) // PROBED_ROWS]
-    steps = data.states[data.after[probed]] - data.states[data.here[probed]]
+    steps = data.states[data.next_index[probed]] - data.states[data.state_index[probed]]
     left = np.zeros(len(data.states), bool)
-    left[data.here if data.unmatched is None else data.here[~data.unmatched]] = True
-    reached = data.after[going][~left[data.after[going]]]
+    left[data.state_index if data.unmatched is None else data.state_index[~data.unmatched]] = True
+    reached = data.next_index[going][~left[data.next_index[going]]]
     for side, sign in enumerate((-1, 1)):
         edges = (np.fmax if sign > 0 else np.fmin).reduce(data.states, where=left[:, None], initial=np.nan)
         beyond = sum(np.sum(sign * data.states[reached[rows]] > sign * edges, axis=0) for rows in chunks(len(reached)))
@@ -107,7 +107,7 @@ def core_limits(data: Transitions) -> Floats:
     """(2, d) the values of each column beyond which the log has only a handful of rows; infinite where it has more."""
     limits = _unlimited(data)
     for column in np.flatnonzero(data.levels == 0):
-        values = np.sort(data.states[data.here, column])
+        values = np.sort(data.states[data.state_index, column])
         values = values[~np.isnan(values)]
         for side, (sign, inward) in enumerate(((-1, values), (1, values[::-1]))):
             tail = inward[: 1 + min(HANDFUL, len(values) // 100)]

@@ -111,7 +111,7 @@ class _Iteration:
             totals.append(self.data.policy_value(q))
             if steps in wanted:
                 stages.append(value)
-        result = self._concluded(value, q, targets - q[self.data.here, self.data.taken], shape, "solved")
+        result = self._concluded(value, q, targets - q[self.data.state_index, self.data.taken], shape, "solved")
         return replace(result, by_step=np.diff(totals).tolist(), stages=list(stages))
 
     def _concluded(
@@ -149,7 +149,7 @@ class _Iteration:
         return targets, "iteration_limit"
 
     def _targets(self, q: Floats) -> Floats:
-        return self.data.reward + self.data.discount * self.data.expect(q)[self.data.after]
+        return self.data.reward + self.data.discount * self.data.expect(q)[self.data.next_index]
 
     def _fit(
         self, targets: Floats, shape: Shape, weight: Floats | None = None, steps_left: int = 0
@@ -167,13 +167,13 @@ class _Iteration:
         """The one that best predicts the smooth fit's targets on a quarter of the groups, from the others."""
         data, targets, held = (
             self.data,
-            self.smooth.q[self.data.here, self.data.taken] + self.smooth.td_errors,
+            self.smooth.q[self.data.state_index, self.data.taken] + self.smooth.td_errors,
             self.data.group % 4 == 3,
         )
 
         def loss(shape: Shape) -> float:
             q = self._fit(targets, shape, data.weight * ~held)[1]
-            return float((data.weight * held) @ (q[data.here, data.taken] - targets) ** 2)
+            return float((data.weight * held) @ (q[data.state_index, data.taken] - targets) ** 2)
 
         return min(SHAPES, key=loss)
 

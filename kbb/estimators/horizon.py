@@ -90,7 +90,7 @@ class Induction:
             for block in np.array_split(np.arange(first, leg.last), min(max(BLOCKS // len(legs), 1), leg.last - first)):
                 means = [duals[block].sum(0), thetas[block].mean(0), thetas[block + 1].mean(0)]
                 dual, following, q = np.moveaxis(fit.design.q(np.column_stack(means)), 2, 0)
-                weights = sample.weight * dual[data.here, data.taken]
+                weights = sample.weight * dual[data.state_index, data.taken]
                 occupancy += weights
                 influence += weights * (
                     replace(data, target=leg.target).td_errors(q, following) - sample.control_variate

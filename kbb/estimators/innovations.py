@@ -46,7 +46,7 @@ def linear_columns(data: Transitions, features: Floats) -> Ints:
     for rows in _going_by_action(data):
         if len(rows) < ROWS_PER_FEATURE * features.shape[1]:
             return columns[:0]
-        phi = features[data.here[rows]]
+        phi = features[data.state_index[rows]]
         gram, moments = (phi.T @ phi).astype(float), phi.T @ sizes[rows]
         explained = np.sum(moments * solve(gram + np.diag(1e-5 * gram.diagonal() + 1e-6), moments), axis=0)
         by_chance = len(gram) + BENT * np.sqrt(2 * len(gram))
@@ -58,7 +58,7 @@ def measure_innovations(data: Transitions, columns: Ints, q: Floats) -> Innovati
     """With effects that are linear in Q, (m, n_actions). None if they explain little."""
     if not len(columns):
         return None
-    sizes, errors, level = _sizes(data, columns), data.td_errors(q), q[data.here, data.taken]
+    sizes, errors, level = _sizes(data, columns), data.td_errors(q), q[data.state_index, data.taken]
     level = ((level - level.mean()) / (level.std() or 1.0)).astype(np.float32)[:, None]
     terms = np.hstack([sizes, sizes * level])
     flat, rising = np.split(_regression(terms, errors.astype(np.float32), np.ones(len(data), np.float32)), 2)
@@ -67,7 +67,7 @@ def measure_innovations(data: Transitions, columns: Ints, q: Floats) -> Innovati
 
 
 def _sizes(data: Transitions, columns: Ints) -> Floats:
-    reached = data.states[data.after[:, None], columns] * (data.discount > 0)[:, None]
+    reached = data.states[data.next_index[:, None], columns] * (data.discount > 0)[:, None]
     return reached - _linear_fit(data, reached)
 
 
@@ -75,7 +75,7 @@ def _linear_fit(data: Transitions, y: Floats) -> Floats:
     """(n, k) each action's regression of `y` on the numeric columns, where the episode goes on, and 0 elsewhere."""
     numeric, fitted = np.flatnonzero(data.levels == 0)[:MOST_COLUMNS], np.zeros(y.shape, np.float32)
     for rows in _going_by_action(data):
-        x = np.insert(np.nan_to_num(data.states[data.here[rows, None], numeric]), 0, 1, axis=1)
+        x = np.insert(np.nan_to_num(data.states[data.state_index[rows, None], numeric]), 0, 1, axis=1)
         fitted[rows] = x @ _regression(x, y[rows], data.weight[rows].astype(np.float32))
     return fitted
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import TypeVar, cast
 
 import numpy as np
@@ -30,7 +30,6 @@ from kbb.report import StopReason
 from kbb.threads import in_parallel
 
 SIGNIFICANT = 2.5  # standard errors
-HINT = 0.0  # standard errors
 MATERIAL = 0.01  # a step that takes a smaller share off the squared residuals is not taken again
 NEGLIGIBLE = 1e-5  # residuals, as a share of the values: what float32 features leave
 TAKEOVER = 2 / 3  # the least weight that may be taken for 1
@@ -47,17 +46,14 @@ Step = Callable[[AnyFit], AnyFit]  # returns the fit itself if it finds nothing
 def krylov_bellman_boosting(fit: Fit, on_fit: OnFit, rounds: int) -> tuple[Fit, StopReason]:
     sample, tuning, data, trees = fit.sample, fit.sample.tuning, fit.sample.data, tree_learner(fit)
     once: list[Step] = []
-    rough = cache(lambda: not tuning.probe or residual_evidence(trees, fit) > HINT)
     if tuning.reward_trees and np.ptp(data.reward):
-        once.append(lambda fit: if_significant(fit, learn(trees, sample, data.reward)) if rough() else fit)
+        once.append(lambda fit: if_significant(fit, learn(trees, sample, data.reward)))
     if tuning.ending_trees and data.n_actions > 1 and 0 == data.discount.min() < data.discount.max():
         once.append(partial(ending_step, trees))
     if tuning.repeats and data.n_actions > 1:
         once += [partial(if_significant, versions=[each], either_sign=True) for each in last_actions(data)]
     steps: list[Step] = [partial(residual_step, each) for each in level_learners(sample)]
-    for wanted, step in ((tuning.value_trees, value_step), (tuning.residual_trees, residual_step)):
-        if wanted:
-            steps.append(partial(lambda step, fit: step(trees, fit) if rough() else fit, step))
+    steps += [partial(value_step, trees)] * tuning.value_trees + [partial(residual_step, trees)] * tuning.residual_trees
     return boost(fit, once, steps, rounds, on_fit)
 
 
@@ -95,15 +91,6 @@ def level_learners(sample: Sample) -> Iterator[Learner]:
     return (LevelLearner(sample.data, sample.fold, int(j)) for j in np.flatnonzero(sample.data.levels > MOST_LEVELS))
 
 
-def residual_evidence(trees: TreeLearner, fit: Fit) -> float:
-    """By how many standard errors trees predict the held-out residuals. Where they cannot, no other trees will help."""
-    sample, data = fit.sample, fit.sample.data
-    residuals = sample.lambda_returns(fit.td_errors)
-    predicted = out_of_fold(sample, learn(trees, sample, residuals))[data.here, data.taken]
-    evidence = np.bincount(data.group, sample.weight * (predicted - predicted.mean()) * residuals)
-    return float(evidence.sum() / (np.linalg.norm(evidence) or 1.0))
-
-
 def residual_step(learner: Learner, fit: Fit) -> Fit:
     """Fit the Bellman residual, as the paper does, but over several steps: that is nearer to the values' own error."""
     return if_significant(fit, learn(learner, fit.sample, fit.sample.lambda_returns(fit.td_errors)))
@@ -112,7 +99,7 @@ def residual_step(learner: Learner, fit: Fit) -> Fit:
 def ending_step(trees: TreeLearner, fit: Fit) -> Fit:
     """Fit the value that endings lose. An action tends to change that in proportion, so each of a few gets a weight."""
     data = fit.sample.data
-    if not (lost := -data.expect(fit.q)[data.here] * (data.discount == 0)).any():
+    if not (lost := -data.expect(fit.q)[data.state_index] * (data.discount == 0)).any():
         return fit
     versions = learn(trees, fit.sample, lost)
     larger = if_significant(fit, versions)
@@ -140,14 +127,14 @@ def value_step(trees: TreeLearner, fit: Fit) -> Fit:
                 else 0
             )
             q = q + weight * (own - learned[:, :, at - smooth_size])
-        returns = q[data.here, data.taken] + sample.lambda_returns(data.td_errors(q) - sample.control_variate)
+        returns = q[data.state_index, data.taken] + sample.lambda_returns(data.td_errors(q) - sample.control_variate)
         function = trees(returns, data.weight, held)
         return with_lstd_leaves(function, sample, held) if sample.tuning.leaf_lstd else function
 
     versions = cross_fit(sample, version)
     values, whole_returns = out_of_fold(sample, versions), replace(sample, trace=1.0).lambda_returns
     old, new = (whole_returns(data.td_errors(q) - sample.control_variate) for q in (fit.held_out_q, values))
-    instrument = sample.weight * (values - fit.held_out_q)[data.here, data.taken]
+    instrument = sample.weight * (values - fit.held_out_q)[data.state_index, data.taken]
     if (scale := float(instrument @ (old - new))) <= 0:
         return fit
     weight = float(instrument @ old) / scale

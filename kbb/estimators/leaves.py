@@ -26,7 +26,7 @@ def with_lstd_leaves(trees: Trees, sample: Sample, held: int) -> Trees:
     """
     data, rows = sample.data, np.flatnonzero(sample.fold != held)
     chance = np.random.default_rng(held).random((len(rows), 1))
-    drawn = (sample.policy(data.after[rows]).cumsum(1)[:, :-1] < chance).sum(1)
+    drawn = (sample.policy(data.next_index[rows]).cumsum(1)[:, :-1] < chance).sum(1)
 
     def indicators(states: Ints, actions: Ints) -> csr_array:
         x = np.column_stack([data.states[states], actions.astype(np.float32)])
@@ -34,7 +34,7 @@ def with_lstd_leaves(trees: Trees, sample: Sample, held: int) -> Trees:
         first = np.arange(0, len(leaves) + 1, len(trees.leaves), dtype=np.int32)
         return csr_array((np.ones(len(leaves), np.float32), leaves, first), (len(x), trees.leaves.size))
 
-    now, following = indicators(data.here[rows], data.taken[rows]), indicators(data.after[rows], drawn)
+    now, following = indicators(data.state_index[rows], data.taken[rows]), indicators(data.next_index[rows], drawn)
     weight, discount, trace = data.weight[rows], data.discount[rows], sample.trace_coefficient[rows]
 
     def steps(values: np.ndarray) -> np.ndarray:

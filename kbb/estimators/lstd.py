@@ -109,12 +109,12 @@ class Fit:
     def held_out_errors(self) -> Floats:
         """(n,) each row's TD error under the fit that did not see it."""
         data, fold = self.sample.data, self.sample.fold
-        following = np.einsum("na,na->n", self.fold_q[data.after, :, fold], self.sample.policy(data.after))
+        following = np.einsum("na,na->n", self.fold_q[data.next_index, :, fold], self.sample.policy(data.next_index))
         return (
             data.reward
             - self.sample.control_variate
             + data.discount * following
-            - self.fold_q[data.here, data.taken, fold]
+            - self.fold_q[data.state_index, data.taken, fold]
         )
 
     @cached_property
@@ -125,7 +125,7 @@ class Fit:
     def noise_of(self, td_errors: Floats) -> Floats:
         sample = self.sample
         amounts = sample.weight * sample.data.narrowing * sample.lambda_returns(td_errors)
-        sums = self.design.sums(sample.data.here, sample.data.taken, amounts, sample.clusters, CLUSTERS)
+        sums = self.design.sums(sample.data.state_index, sample.data.taken, amounts, sample.clusters, CLUSTERS)
         return sums - sums.sum(1, keepdims=True) * np.bincount(sample.clusters, minlength=CLUSTERS) / len(amounts)
 
     @cached_property
@@ -173,7 +173,7 @@ class Fit:
     def occupancy(self, mean_basis: Floats) -> Floats:
         """(n,) how the function `mean_basis @ theta` moves with each reward."""
         sample, dual = self.sample, self.design.q(self.whole.transposed(mean_basis)[:, None])
-        return sample.eligibility_traces(sample.weight * dual[sample.data.here, sample.data.taken, 0])
+        return sample.eligibility_traces(sample.weight * dual[sample.data.state_index, sample.data.taken, 0])
 
 
 @dataclass(frozen=True)

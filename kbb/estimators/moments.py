@@ -53,9 +53,9 @@ def moments_of(sample: Sample, design: Design) -> Moments:
 def _add_rows(sample: Sample, design: Design, rows: Ints, returns: Floats, sums: Floats) -> None:
     """Add to [A b] with features laid out action by action, where a row's z has only its own action's."""
     data, count = sample.data, len(rows)
-    stored, (here, after) = design.covering(data.here[rows], data.after[rows])
+    stored, (here, after) = design.covering(data.state_index[rows], data.next_index[rows])
     basis, p, taken = stored.basis, stored.basis.varying, data.taken[rows]
-    onward = (data.discount[rows, None] * sample.policy(data.after[rows])).astype(np.float32)
+    onward = (data.discount[rows, None] * sample.policy(data.next_index[rows])).astype(np.float32)
     now, following, copied = stored.smooth[here], stored.smooth[after], basis.n_actions * p
     common = np.hstack([now[:, p:], stored.learned[here, taken]])  # all that has one coefficient for every action
     acting: list[Any] = (
@@ -92,13 +92,13 @@ def _sum_runs(d: Floats, carry: Floats) -> None:
 def extend_moments(moments: Moments, sample: Sample, design: Stored) -> Moments:
     """With a row and a column for the design's newest function, at the cost of a few passes over the rows."""
     data, values = sample.data, design.learned[:, :, -1].astype(float)
-    instrument = sample.weight * values[data.here, data.taken]
+    instrument = sample.weight * values[data.state_index, data.taken]
     differences = sample.lambda_returns(data.reward - data.td_errors(values))
     a = np.pad(moments.a, ((0, 0), (0, 1), (0, 1)))
-    a[:, :, -1] = design.sums(data.here, data.taken, sample.weight * differences, sample.fold, FOLDS).T
+    a[:, :, -1] = design.sums(data.state_index, data.taken, sample.weight * differences, sample.fold, FOLDS).T
     traces = sample.eligibility_traces(instrument)
-    onward = (traces * data.discount)[:, None] * sample.policy(data.after)
-    row = design.sums(data.here, data.taken, traces, sample.fold, FOLDS)
-    a[:, -1] = (row - design.mixed_sums(data.after, onward, sample.fold, FOLDS)).T
+    onward = (traces * data.discount)[:, None] * sample.policy(data.next_index)
+    row = design.sums(data.state_index, data.taken, traces, sample.fold, FOLDS)
+    a[:, -1] = (row - design.mixed_sums(data.next_index, onward, sample.fold, FOLDS)).T
     b = np.bincount(sample.fold, traces * (data.reward - sample.control_variate), FOLDS)
     return Moments(a, np.column_stack([moments.b, b]))

@@ -55,7 +55,7 @@ class SharedBasis:
             sample = replace(sample, data=data, unit=unit, innovations=None)
         if self.moments and question.target is self.last[0].target:
             returns = sample.weight * sample.lambda_returns(sample.data.reward - sample.control_variate)
-            b = fit.design.sums(sample.data.here, sample.data.taken, returns, sample.fold, FOLDS)
+            b = fit.design.sums(sample.data.state_index, sample.data.taken, returns, sample.fold, FOLDS)
             self.moments = replace(self.moments, b=b.T)
         else:
             self.moments = moments_of(sample, fit.design)

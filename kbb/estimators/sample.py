@@ -16,6 +16,7 @@ from kbb.functions.trees import Trees
 from kbb.tuning import DEFAULT, Tuning
 
 LAMBDA = 0.8
+ON_POLICY_LAMBDA = 0.6  # with no ratios to cut them, traces would be longer and noisier
 FOLDS = 4
 CLUSTERS = 64  # sets of groups whose sums stand for independent draws of the noise; each lies in one fold
 RUN = 64  # rows of a fold after which every trace is cut, so that many runs can be summed side by side
@@ -48,7 +49,7 @@ class Sample:
     def state_fold(self) -> Ints:
         """(m,) the fold of the transitions that leave or reach each state."""
         fold = np.zeros(len(self.data.states), np.int8)
-        fold[self.data.after] = fold[self.data.here] = self.fold
+        fold[self.data.next_index] = fold[self.data.state_index] = self.fold
         return fold
 
     @cached_property
@@ -63,7 +64,7 @@ class Sample:
         """
         data = self.data
         trace = data.discount * data.continues
-        target = None if data.target is None else data.target[data.here, data.taken]
+        target = None if data.target is None else data.target[data.state_index, data.taken]
         trace[:-1] *= retrace(self.trace, target, self.propensity, len(data))[1:]
         trace[:-1] *= (self.clusters[:-1] == self.clusters[1:]) * data.weight[1:] / data.weight[:-1]
         for rows in self.fold_rows:

@@ -15,7 +15,7 @@ from kbb.estimators.design import Streamed
 from kbb.estimators.edges import find_edge
 from kbb.estimators.inference import record
 from kbb.estimators.lstd import Fit
-from kbb.estimators.sample import LAMBDA, Sample, draw_clusters
+from kbb.estimators.sample import LAMBDA, ON_POLICY_LAMBDA, Sample, draw_clusters
 from kbb.estimators.weights import reweighted
 from kbb.tuning import DEFAULT, Tuning
 
@@ -29,7 +29,12 @@ class Setup:
     def __init__(self, data: Transitions, rng: np.random.Generator, tuning: Tuning = DEFAULT, rows: int = 0):
         """Where `data` is itself a sample, `rows` counts the whole log's transitions."""
         self.tuning, self.rows = tuning, rows or len(data)
-        self.edge, self.trace = find_edge(data), LAMBDA if tuning.traces and not data.objective.horizon else 0.0
+        self.edge, self.trace = (
+            find_edge(data),
+            (ON_POLICY_LAMBDA if data.action is None else LAMBDA)
+            if tuning.traces and not data.objective.horizon
+            else 0.0,
+        )
         self.data = data = self.edge.corrected(data).without_horizon()
         self.behaviour = None if data.action is None else fit_behaviour(data, rng)
         self.logged = self.behaviour(data.states) if self.behaviour else None
@@ -50,7 +55,7 @@ class Setup:
     def _sample(self, data: Transitions, kept: Flags | None) -> Sample:
         propensity = data.propensity
         if propensity is None and self.logged is not None:
-            propensity = self.logged[data.here, data.taken]
+            propensity = self.logged[data.state_index, data.taken]
         # Rounded multiples of their own size are the same bits in any unit, so no choice can tip another way.
         unit = float(np.abs(data.reward).mean()) or 1.0
         data = replace(data, reward=(data.reward / unit).astype(np.float32).astype(float))

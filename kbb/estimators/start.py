@@ -50,7 +50,7 @@ class SmoothStart:
         columns = _useful_columns(sample, rng)
         self.leading = columns[: min(LEADING_COLUMNS, max(OTHER_COEFFICIENTS // (8 * data.n_actions), 12))]
         self.inputs = choose_inputs(data.states, data.levels, columns, limits)
-        self.probes = rng.choice(data.here, min(len(data), 2000), replace=False)
+        self.probes = rng.choice(data.state_index, min(len(data), 2000), replace=False)
         self.u, self.large = self.inputs(data.states[self.probes]), data.levels[self.inputs.columns] > FEW_LEVELS
 
     def fit(self, sample: Sample, on_fit: Callable[[Fit], None]) -> Fit:
@@ -83,7 +83,7 @@ class SmoothStart:
 
     def _fit(self, sample: Sample, metric: Floats, centres: int, earlier: Fit | None) -> Fit:
         data, need = sample.data, _need(earlier) if earlier and sample.tuning.centres_by_need else None
-        candidates = data.states[self.rng.choice(data.here, min(CANDIDATES, 8 * centres + 1), p=need)]
+        candidates = data.states[self.rng.choice(data.state_index, min(CANDIDATES, 8 * centres + 1), p=need)]
         chosen = spread_out(self.inputs(candidates) @ metric, centres, self.rng)
         smooth = make_smooth(self.inputs, self.u, self.leading, metric, chosen)
         if earlier and sample.tuning.products:
@@ -138,7 +138,7 @@ def _useful_columns(sample: Sample, rng: np.random.Generator) -> Ints:
     rows = rng.permutation(len(data))[:10_000]
     ending = data.discount.max() - data.discount
     returns = sample.lambda_returns(data.reward - data.constant_value * ending)
-    ranked = rank_columns(data.states[data.here[rows]], data.levels, returns[rows])
+    ranked = rank_columns(data.states[data.state_index[rows]], data.levels, returns[rows])
     return ranked[: max(1, min(MOST_COLUMNS, OTHER_COEFFICIENTS // (2 * data.n_actions)))]
 
 
@@ -148,6 +148,6 @@ def _need(fit: Fit) -> Floats:
     errors = np.abs(fit.td_errors)
     errors /= np.sqrt(np.mean(errors**2)) or 1.0
     if sample.data.target is not None:
-        visits = np.maximum(fit.occupancy(fit.mean_basis(sample.data.here, sample.data.weight)), 0)
+        visits = np.maximum(fit.occupancy(fit.mean_basis(sample.data.state_index, sample.data.weight)), 0)
         errors *= np.minimum(visits / (visits.mean() or 1.0), 30)
     return (1 + errors) / (1 + errors).sum()

@@ -58,7 +58,7 @@ def unit_weights(data: Transitions, features: Floats) -> Floats:
 def _regress(data: Transitions, target: Floats, first: bool) -> Trees | Averages:
     if not is_label(data.levels):
         return Booster.on(data).fit(target, REWARD_TREES if first else LATER_TREES)
-    labels, rows = data.states[data.here, 0].astype(np.intp), data.levels[0] + 1
+    labels, rows = data.states[data.state_index, 0].astype(np.intp), data.levels[0] + 1
     counts = np.bincount(labels, minlength=rows)
     averages = np.bincount(labels, target, rows) / counts.clip(min=1)
     return Averages(np.where(counts > 0, averages, target.mean())[:, None])
@@ -66,8 +66,8 @@ def _regress(data: Transitions, target: Floats, first: bool) -> Trees | Averages
 
 def lstd(data: Transitions, features: Floats) -> Floats:
     """The weights that leave the TD errors orthogonal to `features`, (m, c); the least such, if some are dependent."""
-    here = features[data.here]
+    here = features[data.state_index]
     scale = np.linalg.norm(here, axis=0)
     scale[scale == 0] = 1
-    moments = here.T @ (here - data.discount[:, None] * features[data.after]) / np.outer(scale, scale)
+    moments = here.T @ (here - data.discount[:, None] * features[data.next_index]) / np.outer(scale, scale)
     return np.linalg.lstsq(moments, here.T @ data.reward / scale, rcond=1e-12)[0] / scale

@@ -20,12 +20,17 @@ SURE = 0.7  # a chance of staying, as trees estimate it, that is taken for certa
 
 def sure_stays(data: Transitions) -> Flags:
     """(n,) the steps that stayed put, where others like them do too."""
-    stays = (data.states[data.here] == data.states[data.after]).all(1) & (data.discount > 0) & (data.discount < 1)
+    stays = (
+        (data.states[data.state_index] == data.states[data.next_index]).all(1)
+        & (data.discount > 0)
+        & (data.discount < 1)
+    )
     if np.count_nonzero(stays) < FEWEST_STAYS:
         return np.zeros(len(data), bool)
     trees = Booster.on(data).fit(1.0 * stays, Shape(trees=15, depth=6, rate=0.5))
     stays[stays] = (
-        trees.q(data.states[data.here[stays]], data.n_actions)[np.arange(stays.sum()), data.taken[stays], 0] > SURE
+        trees.q(data.states[data.state_index[stays]], data.n_actions)[np.arange(stays.sum()), data.taken[stays], 0]
+        > SURE
     )
     return stays
 
@@ -33,6 +38,6 @@ def sure_stays(data: Transitions) -> Flags:
 def with_traps(data: Transitions, stays: Flags) -> Transitions:
     """Where the target is certain to repeat such a step, it becomes an ending that pays all its repeats at once."""
     assert data.target is not None
-    trapped = stays & (data.target[data.here, data.taken] == 1)
+    trapped = stays & (data.target[data.state_index, data.taken] == 1)
     reward = data.reward / (1 - trapped * data.discount)
     return replace(data, reward=reward, discount=data.discount * ~trapped)

@@ -23,7 +23,7 @@ MOST_ROWS = 15_000  # that each half learns from
 
 
 def noise_inputs(data: Transitions, q: Floats, rows: Ints) -> Floats:
-    here, taken = data.here[rows], data.taken[rows]
+    here, taken = data.state_index[rows], data.taken[rows]
     return np.column_stack([with_action(data.states[here], taken), q[here, taken].astype(np.float32)])
 
 

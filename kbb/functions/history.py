@@ -32,8 +32,8 @@ def fading_sum(
     kept = follows if restarts is None else follows & ~np.roll(restarts, -1)
     through = sum_behind(terms.astype(float), 0.5 ** (1 / half_life) * kept)
     sums, going = np.zeros(len(data.states)), data.discount > 0
-    sums[data.after[going]] = through[going]
-    sums[data.here[1:]] = np.where(follows[:-1], through[:-1], 0)
+    sums[data.next_index[going]] = through[going]
+    sums[data.state_index[1:]] = np.where(follows[:-1], through[:-1], 0)
     return sums
 
 
@@ -75,7 +75,7 @@ class Surprises:
         return [self.COLUMNS[column] for column in self.kept]
 
     def __call__(self, data: Transitions, actions: Ints) -> Floats:
-        inputs, spans = with_action(data.states[data.here], actions), (np.inf, self.half_life)
+        inputs, spans = with_action(data.states[data.state_index], actions), (np.inf, self.half_life)
         steps = [fading_sum(data, np.ones(len(data)), span) for span in spans]
         columns = [1 / (1 + steps[0] / PRIOR_STEPS), self._veterans(data)]
         for outcome, expected, least in zip(outcomes(data, self.worth), self.expected, self.least_spread, strict=True):
@@ -90,14 +90,14 @@ class Surprises:
             return np.zeros(len(data.states))
         early = (data.time <= self.opening).astype(float)
         veterans = fading_sum(data, early)
-        veterans[data.here] += early
+        veterans[data.state_index] += early
         return veterans.clip(max=1)
 
 
 def outcomes(data: Transitions, worth: ValueFunction) -> tuple[Floats, Floats]:
     """(n,) each: the reward, and the gain in worth, which is NaN where no state was reached."""
     v = worth.q(data.states)[:, 0]
-    return data.reward, np.where(data.discount > 0, v[data.after] - v[data.here], np.nan)
+    return data.reward, np.where(data.discount > 0, v[data.next_index] - v[data.state_index], np.nan)
 
 
 def onward_inputs(states: Floats, histories: Floats, rewards: Floats) -> Floats:

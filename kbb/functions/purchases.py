@@ -29,7 +29,7 @@ def tempered(data: Transitions, basket: float) -> Floats:
     """(n,) the rewards in multiples of `basket`, with a freak cut down to a size that says something of its episode."""
     amount = data.reward / basket
     own = (fading_sum(data, np.abs(amount)) + 1) / (fading_sum(data, amount != 0) + 1)
-    limit = FREAK * np.maximum(own[data.here], 1)
+    limit = FREAK * np.maximum(own[data.state_index], 1)
     return amount.clip(-limit, limit)
 
 

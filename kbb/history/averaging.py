@@ -51,7 +51,7 @@ def _visits(data: Transitions, most: int, bare: Transitions, finite: bool) -> tu
     """About `most` of the states in use, and each finite one at least once, with their groups and weights."""
     group, weight, going = np.zeros(len(data.states), np.intp), np.zeros(len(data.states)), data.discount > 0
     weight[data.start] = 1
-    for states, rows in ((data.after[going], going), (data.here, slice(None))):
+    for states, rows in ((data.next_index[going], going), (data.state_index, slice(None))):
         group[states], weight[states] = data.group[rows], data.weight[rows]
     used = np.flatnonzero(weight)
     at = np.random.default_rng(0).permutation(used)

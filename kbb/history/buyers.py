@@ -38,9 +38,9 @@ def fit_basis(data: Transitions) -> PurchaseBasis:
     known = np.arange(len(data.levels) - data.remembered - 1)
     unlimited = np.full((2, len(data.levels)), [[-np.inf], [np.inf]], np.float32)
     inputs = choose_inputs(data.states, data.levels, known, unlimited)
-    rows = np.flatnonzero((data.reward != 0) & (data.states[data.here, -data.remembered] > 0))
+    rows = np.flatnonzero((data.reward != 0) & (data.states[data.state_index, -data.remembered] > 0))
     rows = rows[:: 1 + len(rows) // MOST_PURCHASES]
-    states = data.states[data.here[rows]]
+    states = data.states[data.state_index[rows]]
     record = Record.of(states[:, -data.remembered :])
     weight = data.weight[rows] / np.maximum(np.abs(record.basket(4)), 0.2) ** 2
     basket = _basket(basket_terms(record, inputs(states)), data.reward[rows], weight)
@@ -59,7 +59,9 @@ def _kinds(data: Transitions) -> Kinds:
     """The shares of the kinds by expectation-maximisation, from each episode's whole record."""
     last = np.flatnonzero(np.diff(data.episode, append=data.episode[-1] + 1))
     last = last[:: 1 + len(last) // MOST_RECORDS]
-    histories = data.states[np.where(data.discount[last] > 0, data.after[last], data.here[last]), -data.remembered :]
+    histories = data.states[
+        np.where(data.discount[last] > 0, data.next_index[last], data.state_index[last]), -data.remembered :
+    ]
     _, distinct, same = np.unique(histories[:, :3], axis=0, return_index=True, return_inverse=True)
     record, weight = Record.of(histories[distinct]), np.bincount(same, data.weight[last]) / data.weight[last].sum()
 

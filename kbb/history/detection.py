@@ -59,7 +59,7 @@ def what_to_remember(data: Transitions, actions: Ints, encoding: Encoding, insis
         fits = [_expectation(part, actions[rows], y, look.trees) for y in outcomes(part, pilot.value)]
         expected, least = [trees for trees, _ in fits], [least for _, least in fits]
         memory = Surprises(pilot.value, expected, least, HALF_LIFE, _opening(data), list(range(len(Surprises.COLUMNS))))
-        kept = _telling_columns(part, memory(part, actions[rows])[part.here], pilot, look)
+        kept = _telling_columns(part, memory(part, actions[rows])[part.state_index], pilot, look)
         if not kept and not insist:
             return None
     # The number of steps says how much the other columns are to be believed.
@@ -84,7 +84,7 @@ def _expectation(data: Transitions, actions: Ints, outcome: Floats, trees: int) 
     Leaves are large, since one that held a single episode would take its kind for the state's effect.
     """
     known = ~np.isnan(outcome)
-    inputs, outcome = with_action(data.states[data.here], actions)[known], outcome[known]
+    inputs, outcome = with_action(data.states[data.state_index], actions)[known], outcome[known]
     booster = Booster(inputs, np.append(data.levels > 0, True))
     shape = Shape(trees, depth=4, rate=min(0.8, 6 / trees), leaf_rows=len(data) ** 0.5)
     mean = booster.fit(outcome, shape)
@@ -106,7 +106,7 @@ def _telling_columns(data: Transitions, columns: Floats, pilot: Evaluation, look
     """By forward selection among `columns`, (n, k); none unless together they explain a material part of returns."""
     surprises = pilot.td_errors if data.unmatched is None else pilot.td_errors * ~data.unmatched
     coming = sum_ahead(surprises, data.discount * data.continues)
-    spread = float(np.std(pilot.q[data.here, 0] + coming))
+    spread = float(np.std(pilot.q[data.state_index, 0] + coming))
     if spread <= 1e-6 * np.abs(data.reward).max():
         return []
     x, y = columns - columns.mean(0), (coming - coming.mean()) / spread

@@ -72,4 +72,4 @@ class BarePolicies:
         part = logged.subset(some_groups(logged, LOOKS[-1].rows))
         value = quick_fit(part, self.encoding, LOOKS[-1]).value
         added = (value.q(data.states) - mean_over_histories(part, [value])[0].q(bare.states))[:, 0]
-        return replace(bare, reward=data.reward + data.discount * added[data.after] - added[data.here])
+        return replace(bare, reward=data.reward + data.discount * added[data.next_index] - added[data.state_index])

@@ -36,7 +36,7 @@ class LinearInHistory:
     """The estimator for events."""
 
     def evaluate(self, data: Transitions, log: Log) -> Evaluation:
-        unit, later = usual_basket(data), data.states[data.here, -data.remembered] > 0
+        unit, later = usual_basket(data), data.states[data.state_index, -data.remembered] > 0
         usual = replace(data, reward=np.where(later, tempered(data, unit), data.reward / unit))
         basis, cluster, horizon = fit_basis(usual), data.group % CLUSTERS, data.objective.horizon
         moments = _moments(usual, data.reward / unit - usual.reward, basis, cluster)
@@ -89,7 +89,7 @@ def _moments(data: Transitions, freaks: Floats, basis: PurchaseBasis, cluster: I
     precision = data.weight / _likely_variance(data)
 
     def of(rows: Ints) -> Floats:
-        x, following = basis(data.states[data.here[rows]]), basis(data.states[data.after[rows]])
+        x, following = basis(data.states[data.state_index[rows]]), basis(data.states[data.next_index[rows]])
         outcomes = np.column_stack([x, data.discount[rows, None] * following, data.reward[rows], data.discount[rows]])
         amounts = data.weight[rows, None] * np.column_stack([data.reward[rows], freaks[rows]])
         return x.T @ np.hstack([precision[rows, None] * outcomes, amounts])
@@ -102,7 +102,7 @@ def _likely_variance(data: Transitions) -> Floats:
     """(n,) of each reward, up to a factor: the rate of spending times the basket, from before the period."""
     rate, basket = np.empty((2, len(data)))
     for rows in np.array_split(np.arange(len(data)), 1 + len(data) // ROWS_AT_ONCE):
-        record = Record.of(data.states[data.here[rows], -data.remembered :])
+        record = Record.of(data.states[data.state_index[rows], -data.remembered :])
         middle, basket[rows] = len(record.recent_total) // 2, np.maximum(np.abs(record.basket()), 0.1)
         rate[rows] = np.abs(record.recent_total[middle]) / (record.recent_periods[middle] + PRIOR_PERIODS)
     return (rate + FLOOR * (rate.mean() or 1.0)) * basket

@@ -89,10 +89,10 @@ def fit_onward(asked: Transitions, q: Floats, width: int) -> Trees | None:
     if not len(rows):
         return None
     rows = np.random.default_rng(0).permutation(rows)[:ONWARD_ROWS]
-    states, first = asked.states[asked.here[rows]], len(asked.levels) - asked.remembered
+    states, first = asked.states[asked.state_index[rows]], len(asked.levels) - asked.remembered
     inputs = onward_inputs(states[:, :width], states[:, first:], asked.reward[rows])
     booster = Booster(inputs, np.pad(asked.levels[:width] > 0, (0, asked.remembered + 1)))
-    return booster.fit(v[asked.after[rows]] - v[asked.here[rows]], Shape(trees=20, depth=4, leaf_rows=50))
+    return booster.fit(v[asked.next_index[rows]] - v[asked.state_index[rows]], Shape(trees=20, depth=4, leaf_rows=50))
 
 
 def _with(data: Transitions, histories: Floats) -> Transitions:
@@ -104,6 +104,6 @@ def _with(data: Transitions, histories: Floats) -> Transitions:
 def _origins(controlled: Transitions, logged: Transitions) -> Ints:
     """With continuous actions, a logged state is there once for each action. This gives each its original."""
     origins, going = np.zeros(len(controlled.states), np.intp), logged.discount > 0
-    origins[controlled.after[going]], origins[controlled.start] = logged.after[going], logged.start
-    origins[controlled.here] = logged.here
+    origins[controlled.next_index[going]], origins[controlled.start] = logged.next_index[going], logged.start
+    origins[controlled.state_index] = logged.state_index
     return origins

@@ -43,7 +43,7 @@ class Booster:
     @classmethod
     def on(cls, data: Transitions, threads: int = 1) -> Booster:
         """On the states that were left, and the actions taken there."""
-        return cls.on_pairs(data.states[data.here], data.levels, data.taken, data.n_actions, threads)
+        return cls.on_pairs(data.states[data.state_index], data.levels, data.taken, data.n_actions, threads)
 
     @classmethod
     def on_pairs(cls, states: Floats, levels: Ints, actions: Ints, n_actions: int, threads: int = 1) -> Booster:

@@ -28,7 +28,7 @@ class TreeLearner:
     """As many trees as predict the fold that is held out."""
 
     def __init__(self, data: Transitions, fold: Ints, columns: Ints) -> None:
-        x, self._categorical, self._fold = data.states[data.here[:, None], columns], data.levels > 0, fold
+        x, self._categorical, self._fold = data.states[data.state_index[:, None], columns], data.levels > 0, fold
         if data.n_actions > 1:
             x, columns = with_action(x, data.taken), np.append(columns, len(data.levels))
             self._categorical = np.append(self._categorical, True)
@@ -50,7 +50,7 @@ class LevelLearner:
     column: int
 
     def __call__(self, y: Floats, weight: Floats, held: int) -> LevelMeans:
-        codes, levels = self.data.states[self.data.here, self.column].astype(int), self.data.levels[self.column]
+        codes, levels = self.data.states[self.data.state_index, self.column].astype(int), self.data.levels[self.column]
         weight = weight * (self.fold != held)
         mass, total = np.bincount(codes, weight, levels + 1), np.bincount(codes, weight * y, levels + 1)
         seen, variance = mass > 0, np.average(y**2, weights=weight)
@@ -63,7 +63,10 @@ def last_actions(data: Transitions) -> Iterator[Repeats]:
     """For each column that records the action just taken, whether an action repeats it."""
     going = np.flatnonzero(data.discount > 0)
     going = going[:: 1 + len(going) // 5000]
-    reached, codes = data.states[data.after[going]], np.full((data.n_actions, len(data.levels)), np.nan, np.float32)
+    reached, codes = (
+        data.states[data.next_index[going]],
+        np.full((data.n_actions, len(data.levels)), np.nan, np.float32),
+    )
     codes[data.taken[going]] = reached
     for column in np.flatnonzero((codes[data.taken[going]] == reached).all(0) & (reached != reached[:1]).any(0)):
         yield Repeats(int(column), codes[:, column].copy())

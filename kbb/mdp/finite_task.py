@@ -132,8 +132,8 @@ class FiniteTask:
         return Transitions(
             states,
             levels=self.encoding.levels,
-            here=here,
-            after=mdp.next_state[entry],
+            state_index=here,
+            next_index=mdp.next_state[entry],
             reward=mdp.reward[entry],
             discount=self.gamma * ~mdp.ends_episode[entry],
             weight=np.ones(count),

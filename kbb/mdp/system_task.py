@@ -94,8 +94,8 @@ class SystemTask:
         return Transitions(
             self._encode(np.vstack([states, after])),
             levels=self.encoding.levels,
-            here=rows,
-            after=rows + count,
+            state_index=rows,
+            next_index=rows + count,
             reward=reward,
             discount=np.full(count, self.gamma),
             weight=np.ones(count),

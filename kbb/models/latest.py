@@ -44,7 +44,7 @@ def latest(
     steps = steps_of(reading, Notes(reading.table))
     states, last = steps.states, reading.order.rows[closes_run(reading.order.opens)]
     running = np.isin(np.append(states.rows, states.next_rows), last)
-    running[steps.here] = False
+    running[steps.state_index] = False
     own, following = np.split(running, [len(states.rows)])
     source = replace(states, rows=states.rows[own], next_rows=states.next_rows[following])
 
@@ -100,7 +100,7 @@ def _until(table: Table, columns: Columns, fitted: float | None) -> str | float 
 
 def _histories(recall: Recall, predictor: Predictor, reading: Reading, steps: Steps) -> Floats:
     """(m, c) at each of the states of `steps`."""
-    columns, leaving, count = reading.columns, steps.leaving, len(steps.here)
+    columns, leaving, count = reading.columns, steps.leaving, len(steps.state_index)
     rewards = Rows(reading.table, steps.reward_rows)
     reward = (
         np.full(count, columns.reward, float)
@@ -114,7 +114,14 @@ def _histories(recall: Recall, predictor: Predictor, reading: Reading, steps: St
         actions = np.nan_to_num(Feature("action", list(recall.actions)).codes(distinct)).astype(np.intp)[indices]
     states, none = predictor.encoding.encode(steps.states), np.zeros(0, np.intp)
     data = Transitions(
-        *(states, predictor.encoding.levels[: states.shape[1]], steps.here, steps.after, reward, 1.0 - steps.ended),
+        *(
+            states,
+            predictor.encoding.levels[: states.shape[1]],
+            steps.state_index,
+            steps.next_index,
+            reward,
+            1.0 - steps.ended,
+        ),
         *(np.ones(count), steps.episode, none, np.zeros(0), none),
         time=None if reading.times is None else reading.times[leaving.rows],
     )

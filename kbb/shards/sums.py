@@ -103,7 +103,7 @@ class Learned:
         with serial_blas():
             data, sample, design, q, start_weight = self._open(shard, store if with_moments else Passing)
             amounts = sample.weight * sample.lambda_returns(sample.data.td_errors(q))
-            residuals = design.sums(data.here, data.taken, amounts, sample.clusters, CLUSTERS)
+            residuals = design.sums(data.state_index, data.taken, amounts, sample.clusters, CLUSTERS)
             shares = np.bincount(sample.clusters, minlength=CLUSTERS) / len(data)
             weights, clusters = start_weight * data.start_weight, _start_clusters(data, sample.clusters)
             return Sums(
@@ -137,7 +137,7 @@ class Learned:
         data = self.edge.corrected(asked).without_horizon()
         propensity = data.propensity
         if propensity is None and self.behaviour:
-            propensity = self.behaviour(data.states)[data.here, data.taken]
+            propensity = self.behaviour(data.states)[data.state_index, data.taken]
         # The same clusters for every policy, so that a lift's errors are paired.
         clusters = draw_clusters(data, np.random.default_rng([self.read.question.seed, shard]))
         data = replace(data, reward=data.reward / self.unit)

@@ -37,7 +37,9 @@ def backtest(data: Transitions, estimator_for: Callable[[Transitions], Estimator
     first, actual = first[complete], actual[complete]
     weight = data.weight[first] / data.weight[first].mean()
 
-    past = replace(data, start=data.here[first], start_weight=weight / len(first), start_row=np.full(len(first), -1))
+    past = replace(
+        data, start=data.state_index[first], start_weight=weight / len(first), start_row=np.full(len(first), -1)
+    )
     past = replace(past, objective=replace(data.objective, horizon=steps), unmatched=None).subset(earlier)
     try:
         result = estimator_for(past).evaluate(past, Log())

@@ -20,13 +20,13 @@ MATERIAL = 0.1  # of the standard deviation of returns
 
 def calibrate(data: Transitions, result: Evaluation) -> Calibration | None:
     """Check a fit of the logged policy. None where no state has a held-out prediction."""
-    predicted = result.held_out[data.here]
+    predicted = result.held_out[data.state_index]
     rows = np.flatnonzero(np.isfinite(predicted))
     if not len(rows):
         return None
     carry = data.discount * data.continues
     cut = data.discount - carry  # the discount at which a row hands over to a prediction
-    completion = np.where(np.isfinite(result.held_out), result.held_out, result.q[:, 0])[data.after]
+    completion = np.where(np.isfinite(result.held_out), result.held_out, result.q[:, 0])[data.next_index]
     returns = sum_ahead(data.reward + cut * completion, carry)
     memory, misses = _memory(data, data.td_errors(result.q), carry, float(returns.std()))
     return Calibration(

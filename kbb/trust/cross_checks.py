@@ -29,7 +29,7 @@ def cross_checks(data: Transitions, result: Evaluation, fitted: Estimate) -> lis
     if not paths.horizon:
         return []
     v = data.expect(result.q)
-    completion = paths.hands_over * (data.discount * v[data.after])[paths.rows]
+    completion = paths.hands_over * (data.discount * v[data.next_index])[paths.rows]
     sampled = paths.total(data.reward[paths.rows] + completion)
     correction = paths.total(data.td_errors(result.q)[paths.rows])
     start_value = float(data.start_weight @ v[data.start])
@@ -69,7 +69,7 @@ class WeightedPaths:
         self.rows = first[self.path] + self.step
         opens, goes_on = self.step == 0, data.continues[self.rows]
 
-        ratio = data.target[data.here[self.rows], data.taken[self.rows]] / data.propensity[self.rows]
+        ratio = data.target[data.state_index[self.rows], data.taken[self.rows]] / data.propensity[self.rows]
         odds = sum_behind(opens * data.start_weight[self.path] * ratio, goes_on * np.roll(ratio, -1))
         self.odds = np.nan_to_num(odds).clip(max=1e100)  # wrong propensities can overflow
         self.discount = sum_behind(opens.astype(float), goes_on * data.discount[self.rows])
@@ -102,7 +102,9 @@ def _first_rows(data: Transitions) -> Ints:
 
 def _starts_are_logged(data: Transitions) -> bool:
     return (
-        len(data.start) > 1 and data.start_row.min() >= 0 and np.array_equal(data.here[_first_rows(data)], data.start)
+        len(data.start) > 1
+        and data.start_row.min() >= 0
+        and np.array_equal(data.state_index[_first_rows(data)], data.start)
     )
 
 

@@ -20,7 +20,7 @@ def importance(data: Transitions, result: Evaluation, columns: list[str], rng: n
     width = len(columns) - data.remembered
     columns = columns[:width] + ["(history)"] * bool(data.remembered)
     size = int(np.clip(EVALUATIONS // (len(columns) + 1), FEWEST_STATES, MOST_STATES))
-    sample, donors = data.here[rng.integers(len(data), size=(2, size))]
+    sample, donors = data.state_index[rng.integers(len(data), size=(2, size))]
     variants = np.tile(data.states[sample], (len(columns) + 1, 1, 1))  # the last one stays as it is
     for column, values in enumerate(data.states[donors].T):
         variants[min(column, width), :, column] = values

@@ -97,6 +97,7 @@ def study(
         caveats += lacking
     if (
         search
+        and data.n_actions > 1
         and baseline
         and estimate.value < baseline.estimate.value
         and getattr(question.options, "cautious", False)

@@ -33,7 +33,9 @@ def steps(ready):
     data = ready.transitions
     return [
         (cell(ready, here), reward, cell(ready, after) if discount else None)
-        for here, reward, after, discount in zip(data.here, data.reward, data.after, data.discount, strict=True)
+        for here, reward, after, discount in zip(
+            data.state_index, data.reward, data.next_index, data.discount, strict=True
+        )
     ]
 
 

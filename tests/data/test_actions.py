@@ -11,7 +11,7 @@ def log(**extra):
 
 def target(table, policy, **roles):
     data = prepared(table, policy=policy, **roles).transitions
-    return data.target[data.here]
+    return data.target[data.state_index]
 
 
 @pytest.mark.parametrize(
@@ -94,9 +94,11 @@ def test_a_continuous_action_joins_the_state(policy):
     ready = prepared(doses(), policy=policy)
     data, (dose,) = ready.transitions, ready.encoding.controls
     assert data.action is None and ready.logged.states.shape[1] == 1
-    np.testing.assert_allclose([dose.decode(code) for code in data.states[data.here, 1]], doses()["action"][:-1], 1e-4)
-    assert {dose.decode(code) for code in data.states[[*data.after, *data.start], 1]} == {0.25}
-    assert [cell(ready, index) for index in data.after] == list(range(1, 40))
+    np.testing.assert_allclose(
+        [dose.decode(code) for code in data.states[data.state_index, 1]], doses()["action"][:-1], 1e-4
+    )
+    assert {dose.decode(code) for code in data.states[[*data.next_index, *data.start], 1]} == {0.25}
+    assert [cell(ready, index) for index in data.next_index] == list(range(1, 40))
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,7 @@ def decoded(ready):
         )
         return plan, level and round(level, 2), encoding.actions[data.target[index].argmax()]
 
-    rows = zip(data.here, data.action, data.reward, data.discount, data.after, strict=True)
+    rows = zip(data.state_index, data.action, data.reward, data.discount, data.next_index, strict=True)
     found = [(state(i), encoding.actions[a], r, d, state(j) if d else None) for i, a, r, d, j in rows]
     return found, [state(index) for index in data.start]
 

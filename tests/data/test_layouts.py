@@ -97,7 +97,7 @@ def test_stored_roles_read_the_table_again(table, roles, running):
     ready = prepared(table, **roles)
     assert steps(prepare(read(table), ready.question)) == steps(ready)
     reading = stored_reading(read(table), ready.question.columns)
-    assert len(steps_of(reading, Notes(reading.table)).here) == len(ready.transitions)
+    assert len(steps_of(reading, Notes(reading.table)).state_index) == len(ready.transitions)
     assert reading.table.labels("id").take(reading.order.rows[reading.last & ~reading.ends]).to_pylist() == running
 
 

@@ -56,8 +56,14 @@ def gist(ready):
     """What an estimate depends on, in no order."""
     data = ready.transitions
     cells = np.array([ready.encoding.features[0].decode(code) for code in data.states[:, 0]], float).round(2)
-    reached = np.where(data.discount > 0, cells[data.after], 0)
-    return [len(data), data.reward.sum(), data.discount.sum(), cells[data.here] @ reached, cells[data.start].mean()]
+    reached = np.where(data.discount > 0, cells[data.next_index], 0)
+    return [
+        len(data),
+        data.reward.sum(),
+        data.discount.sum(),
+        cells[data.state_index] @ reached,
+        cells[data.start].mean(),
+    ]
 
 
 def same(table, roles, clean, clean_roles):

@@ -36,7 +36,7 @@ def test_order_and_units_change_nothing():
     other = {name: cells[order] * 1e-3 + 5 if name.endswith("x") else cells[order] for name, cells in table.items()}
     first, second = prepared(table).transitions, prepared(other).transitions
     np.testing.assert_allclose(first.states, second.states, atol=1e-6)
-    assert (first.reward == second.reward).all() and (first.after == second.after).all()
+    assert (first.reward == second.reward).all() and (first.next_index == second.next_index).all()
 
 
 def test_rows_are_not_linked_where_the_policy_differs():
@@ -44,7 +44,7 @@ def test_rows_are_not_linked_where_the_policy_differs():
         "episode state action reward next_state pick next_pick", (1, "A", 0, 1, "A", 0, 1), (1, "A", 1, 1, "A", 0, 0)
     )
     data = prepared(table, policy={"kind": "columns", "action": "pick"}).transitions
-    assert data.target[data.after].tolist() == [[0, 1], [1, 0]]
+    assert data.target[data.next_index].tolist() == [[0, 1], [1, 0]]
 
 
 def test_an_empty_next_state_is_a_cut_off_if_endings_are_marked():

@@ -34,7 +34,9 @@ def test_multi_step_residuals_are_those_of_retrace():
         for step in np.flatnonzero(data.episode[first:] == data.episode[first]) + first:
             if step > first:
                 product *= (
-                    0.9 * LAMBDA * min(1, data.target[data.here[step], data.action[step]] / data.propensity[step])
+                    0.9
+                    * LAMBDA
+                    * min(1, data.target[data.state_index[step], data.action[step]] / data.propensity[step])
                 )
             expected[first] += product * errors[step]
     assert sample.lambda_returns(errors) == pytest.approx(expected)
@@ -49,7 +51,10 @@ def test_brm_minimises_equation_seven_at_its_worst_auxiliary_function():
         weight[0] * data.propensity[0] / smooth.sample.weight[0]
     )
     phi = saddle.design.basis.expansion(np.eye(len(saddle.theta)))(data.states)
-    now, following = phi[data.here, data.action], np.einsum("na,nak->nk", data.target[data.after], phi[data.after])
+    now, following = (
+        phi[data.state_index, data.action],
+        np.einsum("na,nak->nk", data.target[data.next_index], phi[data.next_index]),
+    )
 
     def loss(theta):
         f, y = now @ theta, data.reward - saddle.sample.control_variate + data.discount * (following @ theta)

@@ -58,9 +58,11 @@ def test_the_equations_are_those_of_a_plain_loop(fit):
     phi = fit.design.basis.expansion(np.eye(len(fit.theta)))(data.states)
     a, b, trace = np.zeros_like(fit.moments.a), np.zeros_like(fit.moments.b), 0
     for i in range(len(data)):
-        here = phi[data.here[i], data.taken[i]]
+        here = phi[data.state_index[i], data.taken[i]]
         trace = sample.weight[i] * here + (sample.trace_coefficient[i - 1] * trace if i else 0)
-        a[sample.fold[i]] += np.outer(trace, here - data.discount[i] * data.target[data.after[i]] @ phi[data.after[i]])
+        a[sample.fold[i]] += np.outer(
+            trace, here - data.discount[i] * data.target[data.next_index[i]] @ phi[data.next_index[i]]
+        )
         b[sample.fold[i]] += trace * data.reward[i]
     for moments in (fit.moments, moments_of(sample, Streamed(fit.design.basis, data.states))):
         np.testing.assert_allclose(moments.a, a, atol=1e-5 * np.abs(a).max())
@@ -81,7 +83,7 @@ def test_pairs_are_balanced_only_in_a_steady_state(drift, balanced):
     data = transitions(pairs, gamma=0.9, columns={"state": ["x"]})
     values = data.states[:, 0].astype(float) ** 2
     weights = balancing_weights(data, values)
-    assert bool(abs(np.mean(weights * (values[data.after] - values[data.here]))) < 1e-5) is balanced
+    assert bool(abs(np.mean(weights * (values[data.next_index] - values[data.state_index]))) < 1e-5) is balanced
     assert bool((weights == 1).all()) is not balanced
 
 

@@ -27,8 +27,8 @@ def transitions(rows, gamma, *, episode=None, target=None, actions=0, numeric=Fa
     return Transitions(
         states=labels[:, None].astype(np.float32),
         levels=np.array([0 if numeric else int(labels.max()) + 1]),
-        here=np.arange(n),
-        after=after,
+        state_index=np.arange(n),
+        next_index=after,
         reward=reward,
         discount=gamma * (following != END).astype(float),
         weight=np.ones(n) if weight is None else weight / np.mean(weight),

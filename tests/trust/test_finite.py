@@ -80,10 +80,10 @@ def test_q_solves_the_weighted_empirical_equations(seed):
         data, weight=rng.exponential(size=len(data)), discount=data.discount ** rng.integers(1, 4, len(data))
     )
     result, _ = run(data)
-    pair = data.states[data.here, 0].astype(int) * 3 + data.action
+    pair = data.states[data.state_index, 0].astype(int) * 3 + data.action
     assert np.bincount(pair, data.weight * data.td_errors(result.q)) == pytest.approx(0, abs=1e-7)
     assert result.occupancy @ data.reward == pytest.approx(result.estimate)
-    assert result.value.q(data.states[data.here]) == pytest.approx(result.q[data.here])
+    assert result.value.q(data.states[data.state_index]) == pytest.approx(result.q[data.state_index])
 
 
 def test_bairds_example_does_not_diverge():

@@ -19,7 +19,7 @@ def induction(world, horizon, policy=None):
 
 
 def empirical(data, states, gamma):
-    state, reached = (data.states[rows, 0].astype(int) for rows in (data.here, data.after))
+    state, reached = (data.states[rows, 0].astype(int) for rows in (data.state_index, data.next_index))
     counts, earned = np.zeros((2, states, data.n_actions, states + 1))
     index = state, data.action, np.where(data.discount > 0, reached, states)
     np.add.at(counts, index, 1)

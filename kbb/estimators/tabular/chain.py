@@ -45,8 +45,8 @@ class EmpiricalMdp:
     def __init__(self, data: Transitions, states: FiniteStates, weight: Floats | None = None) -> None:
         self.data, self.states = data, states
         self.shape = (len(states) + 1, data.n_actions)
-        self.pair: Ints = states.code[data.here] * data.n_actions + data.taken  # (n,)
-        self.reached: Ints = states.code[data.after]  # (n,)
+        self.pair: Ints = states.code[data.state_index] * data.n_actions + data.taken  # (n,)
+        self.reached: Ints = states.code[data.next_index]  # (n,)
         weight = np.asarray(data.weight if weight is None else weight, float)
         if data.unmatched is not None and weight[~data.unmatched].any():
             weight = weight * ~data.unmatched

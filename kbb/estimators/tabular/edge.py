@@ -89,5 +89,5 @@ def _clocks(data: Transitions) -> Floats:
     """(d,) 1 for a column that counts up, -1 for one that counts down, and otherwise 0."""
     going = np.flatnonzero(data.discount > 0)
     probed = going[:: 1 + len(going) // 5000]
-    drift = np.sign(data.states[data.after[probed]] - data.states[data.here[probed]])
+    drift = np.sign(data.states[data.next_index[probed]] - data.states[data.state_index[probed]])
     return np.trunc(np.nansum(drift, axis=0) / max(len(probed), 1) / CLOCK_STEPS)

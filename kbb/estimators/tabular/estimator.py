@@ -190,6 +190,6 @@ def _held_out(mdp: EmpiricalMdp) -> Floats:
         with suppress(EndlessReward):
             others = EmpiricalMdp(data, mdp.states, data.weight * ~rows)
             v = np.where(others.left, others.solve(np.ones(mdp.shape)).v, np.nan)
-            for states in (data.after[rows & (data.discount > 0)], data.here[rows]):
+            for states in (data.next_index[rows & (data.discount > 0)], data.state_index[rows]):
                 values[states] = v[mdp.states.code[states]]
     return values

@@ -35,7 +35,7 @@ def is_finite(data: Transitions) -> bool:
     if _plainly_too_many(data):
         return False
     states = number_states(data)
-    visits = np.bincount(states.code[data.here], minlength=len(states))
+    visits = np.bincount(states.code[data.state_index], minlength=len(states))
     often = visits >= len(states) / STATES_PER_VISIT
     thin_tail = len(data.levels) == 1 and visits[~often].sum() <= TAIL_SHARE * visits.sum()
     return len(states) <= ALWAYS_FINITE or bool(often.mean() >= RECURRING_SHARE or thin_tail)
@@ -43,7 +43,7 @@ def is_finite(data: Transitions) -> bool:
 
 def number_states(data: Transitions) -> FiniteStates:
     used = np.zeros(len(data.states), bool)
-    used[data.here] = used[data.after[data.discount > 0]] = used[data.start] = True
+    used[data.state_index] = used[data.next_index[data.discount > 0]] = used[data.start] = True
     keys = fingerprints(data.states)
     distinct = np.unique(keys[used])
     code = np.where(used, np.searchsorted(distinct, keys), len(distinct))
@@ -55,5 +55,5 @@ def number_states(data: Transitions) -> FiniteStates:
 def _plainly_too_many(data: Transitions) -> bool:
     """Whether a small sample already has more distinct states than could all recur often."""
     most = max(ALWAYS_FINITE, math.isqrt(int(STATES_PER_VISIT * len(data) / RECURRING_SHARE)) + 1)
-    sample = data.here[:: max(1, len(data) // (4 * most))]
+    sample = data.state_index[:: max(1, len(data) // (4 * most))]
     return len(np.unique(fingerprints(data.states[sample]))) > most
