@@ -19,8 +19,8 @@ import numpy as np
 
 from kbb.arrays import Flags, Floats
 from kbb.estimators.basis import Versions
+from kbb.estimators.boosting import OnFit, boost, grown, learn, level_learners, out_of_fold, tree_learner
 from kbb.estimators.design import Design, Stored
-from kbb.estimators.krylov import OnFit, boost, grown, learn, level_learners, out_of_fold, tree_learner
 from kbb.estimators.lstd import Factorisation, Fit
 from kbb.estimators.moments import Moments, extend_moments, moments_of
 from kbb.estimators.sample import Sample

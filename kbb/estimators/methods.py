@@ -11,6 +11,7 @@ import numpy as np
 
 from kbb.core.results import Estimator, Evaluation, Log, Search
 from kbb.core.transitions import Transitions
+from kbb.estimators.boosting import Grow
 from kbb.estimators.bounds import check_bounds
 from kbb.estimators.brm import bellman_residual_minimisation
 from kbb.estimators.containment import contained
@@ -18,7 +19,7 @@ from kbb.estimators.crossfit import without_luck
 from kbb.estimators.fvi import FittedValueIteration
 from kbb.estimators.horizon import within_horizon
 from kbb.estimators.inference import BIAS_SHARE, conclude, record
-from kbb.estimators.krylov import Grow, krylov_bellman_boosting
+from kbb.estimators.krylov import krylov_bellman_boosting
 from kbb.estimators.lstd import Fit
 from kbb.estimators.policy_iteration import PolicyIteration
 from kbb.estimators.reuse import SharedBasis

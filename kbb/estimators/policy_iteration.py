@@ -20,11 +20,11 @@ from kbb.arrays import Flags, Floats, Ints
 from kbb.core.estimates import Estimate
 from kbb.core.objective import Objective
 from kbb.core.results import Chooser, Evaluation, Log, Search
+from kbb.estimators.boosting import Grow
 from kbb.estimators.containment import contained
 from kbb.estimators.crossfit import FEWEST_ROWS
 from kbb.estimators.horizon import Induction, Leg, within_horizon
 from kbb.estimators.inference import conclude, record
-from kbb.estimators.krylov import Grow
 from kbb.estimators.lstd import Fit
 from kbb.estimators.sample import FOLDS
 from kbb.estimators.setup import Setup

@@ -120,11 +120,11 @@ class SmoothStart:
 
     def _shared(self, blocks: Ints, n_actions: int) -> Flags:
         """(p,) the features that have one coefficient for all actions. The more actions, the more of them."""
-        shared = np.isin(blocks, [SCALED_INPUTS, SCALED_RAMPS]) | (blocks == KERNEL) & (
-            KERNEL_COEFFICIENTS // n_actions < PILOT_CENTRES
-        )
+        crowded = KERNEL_COEFFICIENTS // n_actions < PILOT_CENTRES
+        shared = np.isin(blocks, [SCALED_INPUTS, SCALED_RAMPS, *([KERNEL] if crowded else [])])
         shared[1 : 1 + len(self.large)] = self.large
-        for kind in (blocks == QUADRATICS, (blocks >= FIRST_OWN) & (blocks % 2 != FIRST_OWN % 2)):
+        ramps = (blocks >= FIRST_OWN) & ((blocks - FIRST_OWN) % 2 == 1)
+        for kind in (blocks == QUADRATICS, ramps):
             if n_actions * np.count_nonzero(~shared & (blocks != KERNEL)) > OTHER_COEFFICIENTS:
                 shared |= kind
         return shared & (n_actions > 1)

@@ -106,7 +106,7 @@ def _client(scheduler: Any) -> Iterator[Any]:
 
         client = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
     except ImportError:
-        raise InputError("no_dask", "A scheduler needs Dask. Install it with `pip install 'kbb[dask]'`.") from None
+        raise InputError("no_dask", "A scheduler needs Dask. In a clone of kbb, run `pip install '.[dask]'`.") from None
     except (OSError, ValueError) as error:
         detail = f"No Dask scheduler answers at {scheduler!r} ({error}). Start one, or leave the scheduler out."
         raise InputError("no_scheduler", detail) from error

@@ -8,8 +8,8 @@ from benchmarks.problems import PROBLEMS
 from benchmarks.simulation import simulate
 from kbb.data import prepare
 from kbb.estimators.balance import balancing_weights
+from kbb.estimators.boosting import grown
 from kbb.estimators.design import Streamed
-from kbb.estimators.krylov import grown
 from kbb.estimators.moments import moments_of
 from kbb.estimators.setup import Setup
 from kbb.estimators.start import SmoothStart
