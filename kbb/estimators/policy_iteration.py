@@ -65,10 +65,10 @@ class PolicyIteration:
         swapped = self._decided(self._of_half(fit.design.q(thetas), 1 - self.half), fit.design.q(errors))
         crossed = self._judged(tuned, swapped, stays)
         if self.is_cautious and (crossed.sample.data.discount < self.data.discount).any():
-            # The search has been drawn into traps, so the log's usual action may do better.
+            # Drawn into traps, the search's Q is wrong somewhere, and the log's usual action may be safer.
             usual = Cautious(self.behaviour, usual=True)
             plain = self._judged(tuned, usual.decide(self.data.states, self.data.allowed).probabilities, stays)
-            if plain.sample.data.policy_value(plain.q) > crossed.sample.data.policy_value(crossed.q):
+            if self._at_least(plain) > self._at_least(crossed):
                 chooser, crossed = usual, plain
         whole = self.setup.data
         target = chooser.decide(whole.states, whole.allowed).probabilities
@@ -172,6 +172,9 @@ class PolicyIteration:
         sample = fit.sample.following(target)
         fit = replace(fit, sample=replace(sample, data=with_traps(sample.data, stays)))
         return contained(self.start.retuned(contained(fit.following(target))))
+
+    def _at_least(self, fit: Fit) -> float:
+        return conclude(fit, "solved", self.logged, served=False).with_errors(fit.sample.data).interval().low
 
     def _half(self, crossed: Fit, half: int) -> tuple[Fit, Evaluation]:
         fit = contained(_on_half(crossed, half))

@@ -31,6 +31,7 @@ from kbb.trust.importance import importance
 from kbb.trust.overlap import overlap, overlap_warnings
 
 FEW_TRANSITIONS = 30
+UNLIKE_ITS_HALVES = 0.03  # of the lift: a standard error for how the served policy differs from those that were tested
 
 
 class Answer(NamedTuple):
@@ -95,6 +96,9 @@ def study(
     if not on_policy:
         baseline, lacking = _baseline(logged or data.as_logged(), question, encoding, whole)
         caveats += lacking
+    if search and baseline and not is_finite(data):
+        unlike = UNLIKE_ITS_HALVES * (estimate.value - baseline.estimate.value)
+        estimate = replace(estimate, bias_allowance=float(np.hypot(estimate.bias_allowance, unlike)))
     if (
         search
         and data.n_actions > 1
