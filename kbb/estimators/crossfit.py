@@ -20,7 +20,7 @@ from kbb.core.results import Chooser, Estimator, Evaluation, Log, Search
 from kbb.core.transitions import Transitions
 from kbb.errors import InputError
 from kbb.estimators.bounds import check_bounds
-from kbb.estimators.inference import raised
+from kbb.functions.shifts import raised
 from kbb.report import Caveat
 
 FEWEST_ROWS = 100
