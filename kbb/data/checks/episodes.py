@@ -79,7 +79,9 @@ def joined(reading: Reading) -> Reading:
     motion, found = Motion.of(reading), []
     for name, how, stops in _divisions(reading):
         joins = stops & ~reading.last
-        if not joins.any() or (how == "flag" and reading.columns.episode):
+        # Inside known episodes, a flag or a part of the state that starts again, such as a clock, is an event.
+        is_event = how == "flag" or (how == "counter" and name in reading.state and not suggests(name, "progress"))
+        if not joins.any() or (is_event and reading.columns.episode):
             continue
         usual = reading.moves_at(~stops & ~reading.last)
         others = np.array([other != name and not suggests(other, "calendar") for other in reading.state])
