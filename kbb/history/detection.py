@@ -21,6 +21,7 @@ from kbb.functions.encoding import Encoding
 from kbb.functions.history import Surprises, outcomes
 from kbb.functions.trees import Trees, with_action
 from kbb.learners.boosting import Booster, Shape
+from kbb.learners.smooth import MOST_LEVELS
 from kbb.question import Question
 
 HALF_LIFE = 4.0
@@ -111,6 +112,7 @@ def _telling_columns(data: Transitions, columns: Floats, pilot: Evaluation, look
         return []
     x, y = columns - columns.mean(0), (coming - coming.mean()) / spread
     floor, explained = 1e-6 * np.linalg.norm(x, axis=0) + 1e-12, 0.0
+    between_levels = _between_levels(data, y)
     kept: list[int] = []
     for _ in range(x.shape[1]):
         sizes = np.linalg.norm(x, axis=0)
@@ -128,7 +130,23 @@ def _telling_columns(data: Transitions, columns: Floats, pilot: Evaluation, look
             break
         kept, explained = [*kept, best], explained + gains[best]
         y, x = y - slopes[best] * x[:, best], x - np.outer(x[:, best], x[:, best] @ x)
-    return kept if explained > MATERIAL**2 else []
+    return kept if explained - between_levels > MATERIAL**2 else []
+
+
+def _between_levels(data: Transitions, y: Floats) -> float:
+    """The variance of `y` that different groups share through a category with more levels than a quick fit sees.
+
+    The past would stand in for such a category, though the state holds it.
+    """
+    found = [0.0]
+    for column in np.flatnonzero(data.levels > MOST_LEVELS):
+        level = np.unique(data.states[data.state_index, column], return_inverse=True)[1]
+        cell = np.unique(data.group * len(data) + level, return_inverse=True)[1]
+        products, pairs = (
+            np.sum(np.bincount(level, each) ** 2) - np.sum(np.bincount(cell, each) ** 2) for each in (y, None)
+        )
+        found.append(products / pairs if pairs > len(data) else 0.0)
+    return max(found)
 
 
 def _score(errors: Floats, slope: float, group: Ints) -> float:
