@@ -8,24 +8,33 @@ from kbb.core.results import Chooser, Estimator, Log, Search
 from kbb.core.transitions import Transitions
 from kbb.estimators.behaviour import fit_behaviour
 from kbb.estimators.tabular.chain import EmpiricalMdp
+from kbb.estimators.tabular.policy import Choice, PolicySearch
 from kbb.estimators.tabular.states import is_finite, number_states
 from kbb.functions.choosers import Cautious
 from kbb.functions.finite import StateIndex, WaryChooser
 
 
-def as_logged(data: Transitions, estimator: Estimator, rng: np.random.Generator) -> Search:
+def as_logged(data: Transitions, estimator: Estimator, rng: np.random.Generator) -> Search | None:
+    """None where always drawing one logged action for a state would trap it, where the log moves on by mixing them."""
     bare = data.without_history()
-    chooser = _by_state(bare) if is_finite(bare) else Cautious(fit_behaviour(bare, rng))
+    chooser = _by_state(bare, rng) if is_finite(bare) else Cautious(fit_behaviour(bare, rng))
+    if chooser is None:
+        return None
     asked = data.following(chooser.decide(bare.states, data.allowed).probabilities)
     result = estimator.evaluate(asked, Log())
     assert asked.target is not None
     return Search(result, chooser, asked.target, [], lambda _: result.with_errors(asked))
 
 
-def _by_state(data: Transitions) -> Chooser:
+def _by_state(data: Transitions, rng: np.random.Generator) -> Chooser | None:
     """A state that the log never leaves takes the actions as often as the whole log does."""
     mdp = EmpiricalMdp(data, number_states(data))
     shares = np.where(
         mdp.behaviour.any(1, keepdims=True), mdp.behaviour, np.bincount(data.taken, data.weight, data.n_actions)
     )
-    return WaryChooser(StateIndex(mdp.states.rows, data.levels), np.zeros(mdp.shape), shares)
+    search, gain = PolicySearch(mdp, True, rng), np.zeros(mdp.shape)
+    logged = search.from_anywhere([mdp.behaviour])
+    choices = [Choice(gain, mdp.behaviour)] * len(logged.stages)
+    if data.discount.any() and search.safe_to_serve(choices, logged) is not choices:
+        return None
+    return WaryChooser(StateIndex(mdp.states.rows, data.levels), gain, shares)

@@ -106,9 +106,10 @@ def study(
         and estimate.value < baseline.estimate.value
         and getattr(question.options, "cautious", False)
     ):
-        caveats.append(_losing(estimate - baseline.estimate, free))
-        if free:
-            search = as_logged(data, estimator, rng)
+        fallback = as_logged(data, estimator, rng) if free else None
+        caveats.append(_losing(estimate - baseline.estimate, free, fallback is not None))
+        if fallback:
+            search = fallback
             result, asked, estimate = search.evaluation, data.following(search.target), baseline.estimate
     shares = importance(asked, result, encoding.names, rng)
     findings = Findings(
@@ -149,11 +150,13 @@ def _baseline(
     return Answer(logged, result, result.with_errors(logged)), []
 
 
-def _losing(lift: Estimate, replaced: bool) -> Caveat:
+def _losing(lift: Estimate, free: bool, replaced: bool) -> Caveat:
     found = (
         f"On episodes that did not choose it, the best policy found earns {-lift.value:.3g} less than the logged one"
     )
     done = "so this model keeps to the logged policy" if replaced else "which the limits that were set may not allow"
+    if free and not replaced:
+        done = "so keep to the logged policy. This model cannot serve it, as a prediction always draws the same action"
     return Caveat("no_better_policy", f"{found}, {done}.")
 
 
