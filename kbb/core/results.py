@@ -85,6 +85,7 @@ class Evaluation:
     stages: list[ValueFunction]  # with a horizon, the values at each of the objective's stages
     # The same rows with another `target`, `reward` or `start_weight`, solved with what this fit has learned.
     again: Callable[[Transitions], Evaluation] | None = field(default=None, kw_only=True, repr=False)
+    unseen_bias: float = 0.0  # the part of `bias_allowance` for bias that the noise may hide
 
     def with_errors(self, data: Transitions, group: Ints | None = None, groups: int = 0) -> Estimate:
         """The policy's value, with the errors of the transitions and of the start states summed by group.

@@ -7,14 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from kbb.arrays import Floats
-from kbb.core.results import Evaluation, Log, ValueFunction
+from kbb.core.results import Evaluation, Log
 from kbb.estimators.behaviour import coverage, exact_ratio_weights
 from kbb.estimators.bounds import possible_values
 from kbb.estimators.lstd import Fit
 from kbb.estimators.sample import FOLDS, Sample
-from kbb.functions.finite import TableValues
+from kbb.functions.shifts import raised
 from kbb.functions.smooth import KERNEL
-from kbb.functions.values import Expansion, LinearValue, TreeValue
+from kbb.functions.values import Expansion, LinearValue
 from kbb.report import StopReason
 
 BIAS_SHARE = 0.5  # of a shift that may be all bias, taken as a standard error
@@ -31,11 +31,11 @@ def conclude(fit: Fit, stop_reason: StopReason, logged: Floats | None, served: b
     occupancy, missed, uncovered = undersmoothed.occupancy(starts), 0.0, 0.0
     moved = occupancy @ (fit.td_errors * (1 / sample.balance - 1) + sample.control_variate / 2)
     biases = [BIAS_SHARE * float(shift) for shift in (starts @ (undersmoothed.theta - fit.theta), moved)]
-    weights = occupancy
+    weights, unseen = occupancy, 0.0
     if logged is not None:
         uncovered, beyond = coverage(data, logged, occupancy, fit.q)
-        missed, weights, doubt = doubly_robust(sample, occupancy, td_errors)
-        biases += [beyond, doubt]
+        missed, weights, doubt, unseen = doubly_robust(sample, occupancy, td_errors)
+        biases += [beyond, doubt, unseen]
     through_laws = sample.innovations.influence(data, weights) if sample.innovations else 0
     value, q = linear_value(fit, with_errors=served), unit * (fit.q + missed)
     return Evaluation(
@@ -48,6 +48,7 @@ def conclude(fit: Fit, stop_reason: StopReason, logged: Floats | None, served: b
         influence=unit * (weights * td_errors + through_laws),
         held_out=unit * data.expect(fit.held_out_q) if served else np.full(len(q), np.nan),
         bias_allowance=min(unit * float(np.linalg.norm(biases)), float(np.ptp(value.bounds)) / 2 or np.inf),
+        unseen_bias=unit * unseen,
         uncovered=uncovered,
         caveats=[],
         by_step=[],
@@ -62,8 +63,8 @@ def conclude(fit: Fit, stop_reason: StopReason, logged: Floats | None, served: b
     )
 
 
-def doubly_robust(sample: Sample, occupancy: Floats, td_errors: Floats) -> tuple[float, Floats, float]:
-    """A correction to the value, the weights of the TD errors in the result, and a standard error for what remains.
+def doubly_robust(sample: Sample, occupancy: Floats, td_errors: Floats) -> tuple[float, Floats, float, float]:
+    """A correction to the value, the TD errors' weights in it, and standard errors for the bias seen and unseen.
 
     TD errors have mean 0 under the basis's own occupancy, which misses whatever the basis does. Under exact importance
     ratios their mean is the bias, with more noise (Kallus and Uehara, 2022). It counts as far as it beats that noise.
@@ -75,20 +76,7 @@ def doubly_robust(sample: Sample, occupancy: Floats, td_errors: Floats) -> tuple
     shift = float(extra @ td_errors) * sample.tuning.doubly_robust
     share = max(0.0, 1 - (2 * noise / shift) ** 2) if shift else 0.0
     left = min((1 - share) * np.sqrt(max(shift**2 - noise**2, 0)), 4 * own)  # wild ratios say little
-    return share * shift, occupancy + share * extra, BIAS_SHARE * float(np.hypot(left, min(noise, 2 * own)))
-
-
-def raised(value: ValueFunction, amount: float) -> ValueFunction:
-    """A fitted value function plus a constant."""
-    if isinstance(value, TableValues):
-        return replace(value, table=value.table + amount)
-    if isinstance(value, TreeValue):
-        leaves = value.trees.leaves + amount / len(value.trees.leaves)
-        return replace(value, trees=replace(value.trees, leaves=leaves))
-    assert isinstance(value, LinearValue)
-    weights = value.mean.smooth_weights.copy()
-    weights[0] += amount  # the constant's
-    return replace(value, mean=replace(value.mean, smooth_weights=weights))
+    return share * shift, occupancy + share * extra, BIAS_SHARE * float(left), BIAS_SHARE * min(noise, 2 * own)
 
 
 def record(log: Log, fit: Fit) -> None:

@@ -109,7 +109,9 @@ class ShardedSetup(Setup):
         # beyond twice its standard error, so half of it covers its noise.
         missed = data.policy_value(result.q - unit * fit.q)
         clipping = data.policy_value(result.q.clip(*self.log.census.bounds[:, -1]) - result.q)
-        allowance = float(np.hypot(result.bias_allowance, missed / 2))
+        # Bias that noise may hide is allowed for in step with the standard error, which all the rows bring down.
+        relief = result.unseen_bias**2 * (1 - min(1.0, (errors @ errors) / _first_variance(result, data)))
+        allowance = float(np.sqrt(max(result.bias_allowance**2 - relief, 0) + (missed / 2) ** 2))
         return {"estimate": float(values.sum() + missed + clipping), "errors": errors, "bias_allowance": allowance}
 
     def within_horizon(self, result: Evaluation) -> dict[str, Any]:
@@ -145,3 +147,7 @@ class ShardedSetup(Setup):
         residual = unit * float(np.sqrt(np.average(data.td_errors(fit.q) ** 2, weights=data.weight)))
         value = unit * float(fit.theta @ self.sums.starts.sum(1) / self.sums.start_weights.sum())
         log.add(log.row(len(log.rows) + 1, self.rows, residual, value))
+
+
+def _first_variance(result: Evaluation, data: Transitions) -> float:
+    return float(np.sum(np.bincount(data.group, result.influence) ** 2)) or np.inf
