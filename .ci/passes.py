@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-# What a machine may rightly lack: data that is not the project's, and a privilege.
-ALLOWED_SKIPS = ("outside data is absent", "needs a mount namespace")
+# What a machine may rightly lack: data that is not the project's, and a privilege. The other pass tests backups.
+ALLOWED_SKIPS = ("outside data is absent", "needs a mount namespace", "Backups are of SQLite")
 ON_BOTH_DATABASES = ("tests/service/", "tests/jobs/")
 
 
