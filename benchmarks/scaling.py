@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from benchmarks.problems import PROBLEMS
 from benchmarks.simulation import Truth, evaluate, simulate
 
-SIZES = (1000, 10_000, 50_000, 200_000, 1_000_000, 10_000_000)
+SIZES = (1000, 10_000, 50_000, 200_000, 1_000_000)
 PROBLEM = PROBLEMS["sensors"]
 PICTURE = Path(__file__).parents[1] / "docs/images/scaling.png"
 
