@@ -7,10 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from kbb.arrays import Floats
+from kbb.arrays import Floats, Ints
 from kbb.report import Interval
 
 Z = 1.959964
+
+
+def standard_error(terms: Floats, group: Ints) -> float:
+    """Of the sum of `terms`, (n,), which have mean 0, where only groups are independent."""
+    return float(np.linalg.norm(np.bincount(group, terms)))
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from typing import TypeVar
 import numpy as np
 
 from kbb.arrays import Floats
+from kbb.core.estimates import standard_error
 from kbb.estimators.basis import Versions
 from kbb.estimators.design import Stored
 from kbb.estimators.lstd import Fit
@@ -97,7 +98,7 @@ def if_significant(fit: Fit, versions: Versions, either_sign: bool = False) -> F
     """The fit with one more function, if its coefficient is clearly above 0, and with new ridges if it took much."""
     larger = grown(fit, versions, out_of_fold(fit.sample, versions))
     newest, data = np.eye(1, len(larger.theta), len(fit.theta))[0], fit.sample.data
-    error = np.linalg.norm(np.bincount(data.group, larger.occupancy(newest) * larger.td_errors * data.narrowing))
+    error = standard_error(larger.occupancy(newest) * larger.td_errors * data.narrowing, data.group)
     if (abs(larger.theta[-1]) if either_sign else larger.theta[-1]) <= SIGNIFICANT * error:
         return fit
     return retuned(larger) if _misfit(larger) < (1 - 5 * MATERIAL) * _misfit(fit) else larger

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from kbb.arrays import Floats
+from kbb.core.estimates import standard_error
 from kbb.core.results import Evaluation, Log
 from kbb.estimators.behaviour import coverage, exact_ratio_weights
 from kbb.estimators.bounds import possible_values
@@ -72,7 +73,7 @@ def doubly_robust(sample: Sample, occupancy: Floats, td_errors: Floats) -> tuple
     assert sample.propensity is not None
     mine = sample.weight > 0
     extra = exact_ratio_weights(sample.data, sample.propensity, occupancy) * mine - occupancy
-    noise, own = (float(np.linalg.norm(np.bincount(sample.data.group, w * td_errors))) for w in (extra, occupancy))
+    noise, own = (standard_error(w * td_errors, sample.data.group) for w in (extra, occupancy))
     shift = float(extra @ td_errors) * sample.tuning.doubly_robust
     share = max(0.0, 1 - (2 * noise / shift) ** 2) if shift else 0.0
     left = min((1 - share) * np.sqrt(max(shift**2 - noise**2, 0)), 4 * own)  # wild ratios say little

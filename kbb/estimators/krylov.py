@@ -8,6 +8,7 @@ from typing import cast
 
 import numpy as np
 
+from kbb.core.estimates import standard_error
 from kbb.estimators.basis import Versions
 from kbb.estimators.boosting import (
     SIGNIFICANT,
@@ -92,7 +93,7 @@ def value_step(trees: TreeLearner, fit: Fit) -> Fit:
     if (scale := float(instrument @ (old - new))) <= 0:
         return fit
     weight = float(instrument @ old) / scale
-    error = float(np.linalg.norm(np.bincount(data.group, instrument * (old + weight * (new - old))))) / scale
+    error = standard_error(instrument * (old + weight * (new - old)), data.group) / scale
     if weight <= SIGNIFICANT * error:
         return fit
     weight = 1.0 if weight > max(TAKEOVER, 1 - SIGNIFICANT * error) else float(weight)

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kbb.arrays import Flags, Floats, Ints
+from kbb.core.estimates import standard_error
 from kbb.core.results import Evaluation, Log
 from kbb.core.traces import sum_ahead
 from kbb.core.transitions import Transitions
@@ -151,4 +152,4 @@ def _between_levels(data: Transitions, y: Floats) -> float:
 
 def _score(errors: Floats, slope: float, group: Ints) -> float:
     """The slope in standard errors, where only groups are independent."""
-    return abs(slope) / max(float(np.linalg.norm(np.bincount(group, errors))), 1e-12)
+    return abs(slope) / max(standard_error(errors, group), 1e-12)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from kbb.arrays import Floats, Ints
-from kbb.core.estimates import Estimate
+from kbb.core.estimates import Estimate, standard_error
 from kbb.core.results import Evaluation, Log, Search, ValueFunction
 from kbb.core.transitions import Transitions
 from kbb.estimators.containment import contained
@@ -110,7 +110,8 @@ class ShardedSetup(Setup):
         missed = data.policy_value(result.q - unit * fit.q)
         clipping = data.policy_value(result.q.clip(*self.log.census.bounds[:, -1]) - result.q)
         # Bias that noise may hide is allowed for in step with the standard error, which all the rows bring down.
-        relief = result.unseen_bias**2 * (1 - min(1.0, (errors @ errors) / _first_variance(result, data)))
+        first_variance = standard_error(result.influence, data.group) ** 2 or np.inf
+        relief = result.unseen_bias**2 * (1 - min(1.0, (errors @ errors) / first_variance))
         allowance = float(np.sqrt(max(result.bias_allowance**2 - relief, 0) + (missed / 2) ** 2))
         return {"estimate": float(values.sum() + missed + clipping), "errors": errors, "bias_allowance": allowance}
 
@@ -147,7 +148,3 @@ class ShardedSetup(Setup):
         residual = unit * float(np.sqrt(np.average(data.td_errors(fit.q) ** 2, weights=data.weight)))
         value = unit * float(fit.theta @ self.sums.starts.sum(1) / self.sums.start_weights.sum())
         log.add(log.row(len(log.rows) + 1, self.rows, residual, value))
-
-
-def _first_variance(result: Evaluation, data: Transitions) -> float:
-    return float(np.sum(np.bincount(data.group, result.influence) ** 2)) or np.inf
