@@ -126,6 +126,11 @@ class Transitions:
         """A question much like this one, in which a further discount stands in for the horizon."""
         return replace(self, discount=self.discount * self.objective.survival, objective=Objective())
 
+    def some_groups(self, rows: float, rng: np.random.Generator) -> Flags:
+        """(n,) whole groups at random, with about so many rows in all."""
+        order = rng.permutation(self.group[-1] + 1)
+        return np.isin(self.group, order[: 1 + np.bincount(self.group)[order].cumsum().searchsorted(rows)])
+
     def subset(self, keep: Flags) -> Transitions:
         """The transitions marked in `keep`, with their own starts if they have any, and only the states they use."""
         sampled = self.start_row >= 0

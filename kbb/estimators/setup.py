@@ -72,7 +72,4 @@ def _rows_to_store(data: Transitions, rng: np.random.Generator) -> Flags | None:
     if len(data) <= STORED_ROWS:
         return None
     wanted = min(STORED_ROWS * (len(data) / STORED_ROWS) ** 0.2, MOST_STORED_ROWS)
-    order = rng.permutation(data.group[-1] + 1)
-    taken = np.zeros(len(order), bool)
-    taken[order[: 1 + np.bincount(data.group)[order].cumsum().searchsorted(wanted)]] = True
-    return taken[data.group]
+    return data.some_groups(wanted, rng)

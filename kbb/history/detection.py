@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kbb.arrays import Flags, Floats, Ints
+from kbb.arrays import Floats, Ints
 from kbb.core.estimates import standard_error
 from kbb.core.results import Evaluation, Log
 from kbb.core.traces import sum_ahead
@@ -52,7 +52,7 @@ def what_to_remember(data: Transitions, actions: Ints, encoding: Encoding, insis
     if np.count_nonzero((data.episode[1:] == data.episode[:-1]) & (data.discount[:-1] > 0)) < (insist or FEWEST_ROWS):
         return None
     for look in LOOKS[-1:] if insist else LOOKS:
-        rows = some_groups(data, look.rows)
+        rows = data.some_groups(look.rows, np.random.default_rng(0))
         part = data.subset(rows)
         try:
             pilot = quick_fit(part, encoding, look)
@@ -72,12 +72,6 @@ def quick_fit(data: Transitions, encoding: Encoding, look: Look) -> Evaluation:
     """The same for every method and seed, so that they all remember the same."""
     question = Question.model_validate({"gamma": 1, "options": {"features": look.features, "rounds": look.rounds}})
     return estimator_for(data, question, encoding, np.random.default_rng(0), served=False).evaluate(data, Log())
-
-
-def some_groups(data: Transitions, rows: int) -> Flags:
-    """(n,) whole groups at random, with about so many rows in all."""
-    order = np.random.default_rng(0).permutation(data.group[-1] + 1)
-    return np.isin(data.group, order[: 1 + np.bincount(data.group)[order].cumsum().searchsorted(rows)])
 
 
 def _expectation(data: Transitions, actions: Ints, outcome: Floats, trees: int) -> tuple[Trees, float]:

@@ -12,7 +12,7 @@ from kbb.core.transitions import Transitions
 from kbb.estimators import methods
 from kbb.functions.encoding import Encoding
 from kbb.history.averaging import mean_over_histories
-from kbb.history.detection import LOOKS, quick_fit, some_groups
+from kbb.history.detection import LOOKS, quick_fit
 from kbb.history.events import LinearInHistory
 from kbb.question import Question
 
@@ -69,7 +69,7 @@ class BarePolicies:
         With these rewards, each action's advantage is the mean of those that the fit with history finds.
         """
         logged, bare = data.as_logged(), data.without_history()
-        part = logged.subset(some_groups(logged, LOOKS[-1].rows))
+        part = logged.subset(logged.some_groups(LOOKS[-1].rows, np.random.default_rng(0)))
         value = quick_fit(part, self.encoding, LOOKS[-1]).value
         added = (value.q(data.states) - mean_over_histories(part, [value])[0].q(bare.states))[:, 0]
         return replace(bare, reward=data.reward + data.discount * added[data.next_index] - added[data.state_index])
