@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from itertools import zip_longest
 from typing import Literal, NamedTuple
 
@@ -53,6 +53,10 @@ class Iteration(BaseModel):
     true_error: float | None = Field(
         default=None, description="For a spec: the norm of the error over that of the truth."
     )
+
+
+Histories = Mapping[str, Sequence[Iteration]]  # by the name of each run
+MEASURES = {"policy_value": "Policy value", "bellman_residual": "Bellman residual", "true_error": "True error"}
 
 
 class Headway(BaseModel):

@@ -72,7 +72,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     app.state.following = Following(context)
     app.state.upload_places = asyncio.Semaphore(connections.most_uploads())
     _tune_for_latency()
-    child.start_fork_server(*child.HELPER_IMPORTS)
+    child.start_fork_server(child.HELPER_IMPORTS)
     await offload(settings, int)  # so that the first upload or job does not wait for a helper's imports
     chores = [
         asyncio.create_task(app.state.following.watch()),

@@ -18,6 +18,7 @@ import uvicorn
 from kbb.errors import InputError
 from service import connections, logs
 from service.processes.child import HELPER_IMPORTS, start_fork_server
+from service.processes.importing import for_good
 from service.settings import Settings
 from service.worker import run as run_worker
 
@@ -44,10 +45,10 @@ def serve(settings: Settings, worker: bool = True, on_ready: OnReady | None = No
         listener = stack.enter_context(_bind(settings))
         settings.first_token()  # an empty one is refused here, in one line
         supervisor = stack.enter_context(closing(Supervisor(settings))) if worker else None
-        start_fork_server(*HELPER_IMPORTS)
-        # Imported late, so that those two start meanwhile.
-        from service.app import create_app
-        from service.context import Context
+        start_fork_server(HELPER_IMPORTS)
+        with for_good():  # imported late, so that those two start meanwhile
+            from service.app import create_app
+            from service.context import Context
 
         Context(settings).migrate()  # the app does too, but a refusal from there is only logged
         server = _Server(create_app(settings), on_ready)

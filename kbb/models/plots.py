@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Mapping, Sequence
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from kbb.models.profiles import Profile
-from kbb.report import Iteration
+from kbb.report import MEASURES, Histories
 
 COLOURS = ["#2563eb", "#d9730d", "#0f8a5f", "#a23bb5", "#c2364b", "#5b6573"]
-MEASURES = {"policy_value": "Policy value", "bellman_residual": "Bellman residual", "true_error": "True error"}
 MARKED_POINTS = 40
-
-Histories = Mapping[str, Sequence[Iteration]]
 
 
 class Plot(Figure):

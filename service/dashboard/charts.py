@@ -10,15 +10,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from matplotlib.ticker import MaxNLocator
-
 from kbb.models.choices import Choice
-from kbb.models.plots import MEASURES, Histories
 from kbb.models.profiles import Profile
-from kbb.report import Backtest, Calibration
+from kbb.report import MEASURES, Backtest, Calibration, Histories
 from service.dashboard.figures import plain, unit_for
 
 MOST_POINTS = 400
+MOST_GAPS = 5  # between the marks of an axis, before its ends are rounded
 MOST_LINES = 6  # the colours that can be told apart
 
 
@@ -26,6 +24,14 @@ MOST_LINES = 6  # the colours that can be told apart
 class Series:
     points: list[tuple[float, float]]
     margins: list[float] = field(default_factory=list)  # with these, the points get error bars and are not joined
+
+
+def _round_numbers(low: float, high: float, whole: bool) -> list[float]:
+    """Multiples of 1, 2 or 5 times a power of ten, from `low` or below to `high` or above."""
+    least = max((high - low) / MOST_GAPS, whole)
+    power = 10.0 ** math.floor(math.log10(least))
+    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least * (1 - 1e-9))
+    return [step * at for at in range(math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9) + 1)]
 
 
 class Axis:
@@ -37,7 +43,7 @@ class Axis:
         if high - low <= 1e-6 * max(abs(low), abs(high)):
             room = 1 if whole else abs(high) / 20 or 1
             low, high = low - room, high + room
-        self.ticks = MaxNLocator(5, steps=[1, 2, 5, 10], integer=whole).tick_values(low, high)
+        self.ticks = _round_numbers(low, high, whole)
 
     def place(self, value: float) -> float:
         return round(100 * float((value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0])), 2)

@@ -8,7 +8,6 @@ from fastapi import Depends, Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
-from kbb.models import plots
 from service import auth
 from service.answers import JSON, file_answer
 from service.bodies import Unparsed, api_router
@@ -182,6 +181,8 @@ async def plot_convergence(id: str, context: ContextDep) -> Response:
 
 
 def _plot(settings: Settings, id: str) -> str:
+    from kbb.models import plots  # matplotlib is slow to import, and only this needs it
+
     with shared_context(settings).database.session() as session:
         history = {JobRow.get(session, id).request.get("method", ""): store.iterations_after(session, id)}
     return plots.convergence_svg(history)

@@ -20,7 +20,7 @@ import psutil
 
 FORKS = multiprocessing.get_context("forkserver")
 
-HELPER_IMPORTS = ("service.app", "kbb.tables.readers.choice")  # for the fork server of an API process
+HELPER_IMPORTS = "service.processes.preload"  # for the fork server of an API process
 
 ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",  # the solvers spread their rows over threads themselves
@@ -57,12 +57,12 @@ class Died(Exception):
     """The process ended without an answer."""
 
 
-def start_fork_server(*modules: str) -> None:
-    """Have it import what the tasks will need. This does not wait for it."""
+def start_fork_server(preload: str) -> None:
+    """Have it import the module that loads what the tasks will need. This does not wait for it."""
     for name, value in ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     # multiprocessing runs the main script's imports, those of the command line, again in each process.
-    FORKS.set_forkserver_preload([*modules, "service.cli", "service.processes.inside"])
+    FORKS.set_forkserver_preload([preload, "service.cli", "service.processes.inside"])
     forkserver.ensure_running()
 
 

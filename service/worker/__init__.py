@@ -5,6 +5,7 @@ from __future__ import annotations
 from multiprocessing.connection import Connection
 
 from service.processes import child
+from service.processes.importing import for_good
 from service.settings import Settings
 
 
@@ -12,6 +13,7 @@ def run(settings: Settings, supervisor: Connection | None = None) -> None:
     """Work until SIGTERM or SIGINT, or until the supervisor hangs up. It is sent None once jobs can start."""
     child.start_fork_server("service.worker.preload")
     # Imported late, so that the fork server imports alongside, and so that a job's process needs none of it.
-    from service.worker.main import work
+    with for_good():
+        from service.worker.main import work
 
     work(settings, supervisor)

@@ -2,20 +2,27 @@
 
 import importlib
 import pkgutil
+from collections.abc import Iterator
 from contextlib import suppress
 
 import kbb
 from kbb import threads
+from service.processes.importing import for_good
 
-PRELOADED = [
-    "xgboost",
-    "pandas",  # Arrow imports it, if it is installed, on first making a NumPy array
+UNNEEDED = {"kbb.models.plots"}  # no job draws, and matplotlib is slow to import
+
+
+def _names() -> Iterator[str]:
+    yield "xgboost"
+    yield "pandas"  # Arrow imports it, if it is installed, on first making a NumPy array
     # Solvers are imported on first use. Walking a package imports it, which may fail as the others may.
-    *(module.name for module in pkgutil.walk_packages(kbb.__path__, "kbb.", onerror=lambda name: None)),
-    "service.jobs.tasks",
-]
+    found = pkgutil.walk_packages(kbb.__path__, "kbb.", onerror=lambda name: None)
+    yield from (module.name for module in found if module.name not in UNNEEDED)
+    yield "service.jobs.tasks"
 
-for name in PRELOADED:
-    with suppress(Exception):  # it fails again where it is needed, and is reported from there
-        importlib.import_module(name)
+
+with for_good():
+    for name in _names():
+        with suppress(Exception):  # it fails again where it is needed, and is reported from there
+            importlib.import_module(name)
 threads.budget()  # finds the libraries' thread pools, once

@@ -33,11 +33,12 @@ def problem(response, status):
 
 
 def eventually(condition, patience=60):
-    """The first true value of `condition()`."""
-    deadline = time.monotonic() + patience
+    """The first true value of `condition()`. It is asked ever less often, which leaves the CPU to what is awaited."""
+    start = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.01)
+        waited = time.monotonic() - start
+        assert waited < patience, "the condition never held"
+        time.sleep(min(0.01 + waited / 10, 0.2))
     return value
 
 
