@@ -56,6 +56,21 @@ def server(tmp_path_factory):
         yield start()
 
 
+@pytest.fixture(scope="session")
+def shared_api(tmp_path_factory):
+    with launcher(tmp_path_factory) as start:
+        yield start("--no-worker", max_helper_memory_bytes=1000 * 1024**2)
+
+
+@pytest.fixture
+def api(shared_api):
+    """One server without a worker, which tests share since a start takes seconds. Each finds its queue empty."""
+    from tests.jobs.helpers import forget_work  # tests of the library alone need not import the service
+
+    yield shared_api
+    forget_work(shared_api)
+
+
 @pytest.fixture
 def start_server(tmp_path_factory):
     """Starts servers of a test's own: `start_server("--no-worker", max_columns=5)`.

@@ -14,9 +14,11 @@ from benchmarks.workers import fork_server, is_alive, job_processes
 from service.context import Context
 from service.jobs.store import get_job
 from service.settings import Settings
+from tests.conftest import launcher
 from tests.jobs.helpers import (
     assert_finished_once,
     at_work,
+    cancel_jobs,
     endless,
     log_of,
     only_job_process,
@@ -28,11 +30,33 @@ from tests.jobs.helpers import (
 from tests.service.helpers import eventually, scratch_files, unfinished_upload
 
 
+@pytest.fixture(scope="module")
+def shared_victim(tmp_path_factory):
+    with launcher(tmp_path_factory) as start:
+        yield start(worker_lost_seconds=600, jobs_per_worker=2)  # a successor must not need the heartbeat
+
+
+@pytest.fixture
+def victim(shared_victim):
+    """A server that a test may kill. It is started again only if the last test left it dead, and has no jobs to do."""
+    server = shared_victim
+    if server.process.poll() is not None:
+        server.kill()
+        server.log_file.unlink()
+        server.start()
+    else:
+        server.log_file.write_text("")  # what earlier kills logged
+    cancel_jobs(server)
+    eventually(lambda: not job_processes(server.process.pid))
+    return server
+
+
 def all_gone(processes):
     eventually(lambda: not any(map(is_alive, processes)))
 
 
-def test_a_killed_job_is_tried_again_and_stops_after_three_tries(server):
+def test_a_killed_job_is_tried_again_and_stops_after_three_tries(victim):
+    server = victim
     job = submit(server, endless(server))
     for attempt in (1, 2, 3):
         at_work(server, job, attempt)
@@ -47,8 +71,8 @@ def test_a_killed_job_is_tried_again_and_stops_after_three_tries(server):
     assert assert_finished_once(server, survivor)["attempt"] == 2
 
 
-def test_a_killed_worker_takes_its_job_along_and_is_replaced(start_server):
-    server = start_server(worker_lost_seconds=600)  # its successor must not need the heartbeat
+def test_a_killed_worker_takes_its_job_along_and_is_replaced(victim):
+    server = victim
     job = submit(server, endless(server))
     at_work(server, job)
     forks, process = fork_server(server.process.pid), only_job_process(server)
@@ -61,26 +85,48 @@ def test_a_killed_worker_takes_its_job_along_and_is_replaced(start_server):
     assert server.run(**quick(server))["attempt"] == 1
 
 
-def test_after_everything_is_killed_jobs_finish_and_models_answer_as_before(start_server):
-    server = start_server(worker_lost_seconds=600, jobs_per_worker=1)
+def test_after_everything_is_killed_jobs_finish_and_models_answer_as_before(victim):
+    server = victim
     request, states = quick(server), [{"state": "A"}, {"state": "B"}]
     model = server.run(**request)["model"]
     before = server.predict(model, states)
-    running, queued = paused(server)[0], submit(server, request)
+    running = paused(server)[0]
+    at_work(server, filler := submit(server, endless(server)))  # which takes the worker's other place
+    queued = submit(server, request)
     with unfinished_upload(server, 10**6, server.token):
         eventually(lambda: scratch_files(server))
         server.kill()
 
     server.start()
+    server.call("POST", f"/jobs/{filler['id']}/cancel")
     assert assert_finished_once(server, running)["attempt"] == 2
     assert assert_finished_once(server, queued)["attempt"] == 1
     assert server.predict(model, states) == before
     assert not scratch_files(server)
 
 
+def test_kills_at_random_moments_lose_nothing_that_was_acknowledged(victim):
+    server, rng, jobs = victim, random.Random(0), []
+    targets = ["job", "job", "worker", "everything"]
+    for target in rng.sample(targets, len(targets)):
+        server.run(**quick(server))  # so a worker is up
+        jobs += [submit(server, rng.choice([quick(server), slow(server, 10_000)])) for _ in range(4)]
+        time.sleep(rng.uniform(0, 0.3))
+        if target == "everything":
+            server.kill()
+            server.start()
+        elif target == "worker":
+            fork_server(server.process.pid).parent().kill()
+        for process in job_processes(server.process.pid) if target == "job" else ():
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+    for job in jobs:
+        assert_finished_once(server, job)
+
+
 @pytest.mark.parametrize("how", ["SIGTERM", "Ctrl-C", "kill -9 of the API alone"])
-def test_a_shutdown_queues_running_work_again_and_leaves_no_process(start_server, how):
-    server = start_server()
+def test_a_shutdown_queues_running_work_again_and_leaves_no_process(victim, how):
+    server = victim
     job = submit(server, endless(server))
     at_work(server, job)
     processes = psutil.Process(server.process.pid).children(recursive=True)
@@ -103,22 +149,3 @@ def test_a_caller_who_waits_through_a_shutdown_still_learns_the_jobs_id(start_se
         job = eventually(lambda: server.call("GET", "/jobs")["data"])[0]
         server.stop()
     assert (waiting.result().status_code, waiting.result().json()) == (202, job)
-
-
-def test_kills_at_random_moments_lose_nothing_that_was_acknowledged(start_server):
-    server, rng, jobs = start_server(), random.Random(0), []
-    victims = ["job", "job", "worker", "everything"]
-    for victim in rng.sample(victims, len(victims)):
-        server.run(**quick(server))  # so a worker is up
-        jobs += [submit(server, rng.choice([quick(server), slow(server, 10_000)])) for _ in range(4)]
-        time.sleep(rng.uniform(0, 0.3))
-        if victim == "everything":
-            server.kill()
-            server.start()
-        elif victim == "worker":
-            fork_server(server.process.pid).parent().kill()
-        for process in job_processes(server.process.pid) if victim == "job" else ():
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
-    for job in jobs:
-        assert_finished_once(server, job)

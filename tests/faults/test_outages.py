@@ -55,10 +55,9 @@ def waits_for_storage(server, start_worker, outage, **settings):
     assert [assert_finished_once(server, job)["attempt"] for job in jobs] == [1, 1]
 
 
-def test_jobs_wait_for_s3(s3, start_server, start_worker):
-    server = start_server("--no-worker")
-    with closing(Relay(server.settings["storage_url"])) as relay:
-        waits_for_storage(server, start_worker, relay.away(), storage_url=relay.url)
+def test_jobs_wait_for_s3(s3, api, start_worker):
+    with closing(Relay(api.settings["storage_url"])) as relay:
+        waits_for_storage(api, start_worker, relay.away(), storage_url=relay.url)
 
 
 def test_jobs_wait_for_a_folder(start_server, start_worker):
@@ -98,8 +97,8 @@ os._exit(0)
     assert not open_uploads()
 
 
-def test_the_queue_is_kept_in_step_with_the_jobs(start_server, start_worker):
-    server = start_server("--no-worker", worker_lost_seconds=3)
+def test_the_queue_is_kept_in_step_with_the_jobs(api, start_worker):
+    server = api
     context, request = Context(Settings(**server.settings)), quick(server)
     stranded = submit(server, request)
     context.queue._client.cancel_workflow(f"{stranded['id']}.1")
@@ -110,7 +109,7 @@ def test_the_queue_is_kept_in_step_with_the_jobs(start_server, start_worker):
     context.queue.drop_spent()
     assert len(context.queue._client.list_workflows()) == 1
 
-    start_worker(server)
+    start_worker(server, worker_lost_seconds=3)
     assert assert_finished_once(server, stranded)["attempt"] == 1
 
     with context.database.session() as session:  # as if its live worker had dropped it

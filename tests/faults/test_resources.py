@@ -27,8 +27,8 @@ from tests.jobs.helpers import (
 from tests.service.helpers import CHAIN, eventually, problem, scratch_files
 
 
-def test_a_job_past_its_memory_fails_with_that_reason_while_others_go_on(start_server):
-    server = start_server(max_job_memory_bytes=300 * 1024**2)
+def test_a_job_past_its_memory_fails_with_that_reason_while_others_go_on(api, start_worker):
+    start_worker(server := api, max_job_memory_bytes=300 * 1024**2)
     other = submit(server, slow(server))
     mdp = server.call("POST", "/mdps", json={"kind": "lqr", "dimensions": 10})["id"]
     job = server.finish(submit(server, {"mdp": mdp, "gamma": 0.9, "method": "lstd", "options": {"samples": 5_000_000}}))
@@ -37,8 +37,8 @@ def test_a_job_past_its_memory_fails_with_that_reason_while_others_go_on(start_s
     assert assert_finished_once(server, other)["attempt"] == 1
 
 
-def test_a_job_past_its_time_fails_with_that_reason_and_keeps_its_log(start_server):
-    server = start_server(max_job_seconds=3)
+def test_a_job_past_its_time_fails_with_that_reason_and_keeps_its_log(api, start_worker):
+    start_worker(server := api, max_job_seconds=3)
     job = submit(server, endless(server))
     assert_finished_once(server, submit(server, quick(server)))
     job = server.finish(job)

@@ -36,13 +36,12 @@ def freeze(server, worker):
 
 
 @pytest.fixture
-def pair(start_server, start_worker):
+def pair(api, start_worker):
     """An API, a job whose process is paused, the worker that has the job, and another worker."""
-    server = start_server("--no-worker", worker_lost_seconds=2)
-    workers = [start_worker(server), start_worker(server)]
-    await_workers(server, 2)
-    job, _, busy = paused(server, *workers)
-    return server, job, busy, next(worker for worker in workers if worker is not busy)
+    workers = [start_worker(api, worker_lost_seconds=2) for _ in range(2)]
+    await_workers(api, 2)
+    job, _, busy = paused(api, *workers)
+    return api, job, busy, next(worker for worker in workers if worker is not busy)
 
 
 def test_another_worker_takes_over_from_one_that_is_lost_for_good(pair):
@@ -69,8 +68,8 @@ def test_a_worker_that_freezes_and_returns_publishes_nothing_twice_and_works_on(
     assert server.run(**quick(server))["model"]
 
 
-def test_what_a_queued_job_needs_cannot_be_deleted_until_it_ends(start_server, start_worker):
-    server = start_server("--no-worker")
+def test_what_a_queued_job_needs_cannot_be_deleted_until_it_ends(api, start_worker):
+    server = api
     request, spec = quick(server), slow(server)
     job, cancelled = submit(server, request), submit(server, spec)
     assert job["id"] in problem(server.http.delete(f"/v1/datasets/{request['dataset']}"), 409)
@@ -88,9 +87,8 @@ def test_what_a_queued_job_needs_cannot_be_deleted_until_it_ends(start_server, s
     server.call("DELETE", f"/datasets/{request['dataset']}")
 
 
-def test_machines_share_nothing_but_postgres_and_s3(postgres, s3, start_server, start_worker, tmp_path):
-    first = start_server("--no-worker", jobs_per_worker=1)
-    workers = [start_worker(first), start_worker(first)]
+def test_machines_share_nothing_but_postgres_and_s3(postgres, s3, api, start_server, start_worker, tmp_path):
+    first, workers = api, [start_worker(api, jobs_per_worker=1) for _ in range(2)]
     second = start_server("--no-worker", **first.settings | {"data_dir": tmp_path / "second"})
     await_workers(first, 2)
 

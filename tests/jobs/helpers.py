@@ -1,6 +1,9 @@
 """Jobs of a chosen length, and ways to catch them at work."""
 
 from benchmarks.workers import job_processes
+from service.context import Context
+from service.jobs.tables import WorkerRow
+from service.settings import Settings
 from tests.service.helpers import CHAIN, eventually
 
 
@@ -25,6 +28,24 @@ def submit(server, request):
 
 def reread(server, job):
     return server.call("GET", f"/jobs/{job['id']}")
+
+
+def cancel_jobs(server):
+    for job in server.call("GET", "/jobs?limit=100")["data"]:
+        if job["status"] in ("queued", "running"):
+            server.http.post(f"/v1/jobs/{job['id']}/cancel")
+
+
+def forget_work(server):
+    """Cancel the server's jobs, and drop what killed workers left in its database and its folder."""
+    cancel_jobs(server)
+    context = Context(Settings(**server.settings))
+    with context.database.session() as session:
+        session.query(WorkerRow).delete()
+    if entries := context.queue._client.list_workflows():
+        context.queue._client.delete_workflows([entry.workflow_id for entry in entries])
+    context.database.engine.dispose()
+    (server.folder / "workers.log").unlink(missing_ok=True)
 
 
 def log_of(server, job):

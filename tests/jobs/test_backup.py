@@ -18,7 +18,7 @@ from service.models.service import save_model
 from service.models.tables import ModelRow
 from service.settings import MB, Settings
 from service.storage import Storage
-from tests.jobs.helpers import at_work, endless, log_of, quick, submit
+from tests.jobs.helpers import at_work, endless, log_of, only_job_process, quick, submit
 from tests.tools import ROOT, environment
 
 
@@ -29,6 +29,7 @@ def test_a_live_service_is_restored_with_its_data_its_token_and_its_running_jobs
     scored = live.finish(live.call("POST", f"/models/{fit['model']}/score", json={"dataset": request["dataset"]}))
     running = submit(live, endless(live))
     at_work(live, running)
+    only_job_process(live).suspend()  # it stays running, and leaves the CPU to the backup
     (live.data_dir / "token").write_text("made-by-the-server")
 
     archive = tmp_path / "kbb.tar"

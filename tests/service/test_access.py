@@ -127,9 +127,8 @@ def test_the_first_start_makes_a_private_token_and_no_token_is_logged_or_stored(
             assert key.encode() not in written.read_bytes()
 
 
-def test_api_processes_follow_each_other(start_server, chain_artifact):
-    one = start_server("--no-worker")
-    other = start_server("--no-worker", **one.settings)
+def test_api_processes_follow_each_other(api, start_server, chain_artifact):
+    one, other = api, start_server("--no-worker", **api.settings)
     model, key = one.upload("chain.kbb", chain_artifact, to="/models")["id"], make_key(one, "predict")
     client = other.client(key["token"])
 

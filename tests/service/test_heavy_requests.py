@@ -22,15 +22,8 @@ from service.pagination import Cursor
 from service.problems import Problem
 from service.processes.offload import offload
 from service.settings import MB, Settings
-from tests.conftest import launcher
 from tests.service.helpers import CHAIN, CHAIN_SPEC, eventually, problem, scratch_files, unfinished_upload
 from tests.tools import tool
-
-
-@pytest.fixture(scope="module")
-def api(tmp_path_factory):
-    with launcher(tmp_path_factory) as start:
-        yield start("--no-worker", max_helper_memory_bytes=1000 * MB)
 
 
 @contextmanager
