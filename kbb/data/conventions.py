@@ -66,6 +66,8 @@ HINTS = {
     "length": r"tenure|duration|dur|lifetime|length|futime|survival|t",
     "event": r"event|observed|left|ended|failed|failure|delta|e",
     "going": r"active|alive|retained|censored",
+    "moment": r"date\w*|^(year|quarter|month|period)$",
+    "series": r"states?|status|stage|t|time|step|wave|visit|period|years?|yr|quarter|months?|weeks?|wk|days?",
     "1d": r"days?|daily",
     "7d": r"weeks?|weekly",
     "1mo": r"months?|monthly|mrr",

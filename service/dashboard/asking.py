@@ -10,7 +10,8 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import ValidationError
 from starlette.datastructures import QueryParams
 
-from kbb.data.proposal import STEPS, labels_of, propose, step_of
+from kbb.data.candidates import labels_of
+from kbb.data.proposal import STEPS, propose, step_of
 from kbb.errors import InputError
 from kbb.question import Columns, Question
 from kbb.tables import Table

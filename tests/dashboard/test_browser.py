@@ -16,11 +16,11 @@ def test_from_a_dropped_file_to_a_prediction(open_page, server):
     drop(page, "<i>log<i>.csv", LOG)
     expect(page.locator("h1")).to_have_text("<i>log<i>.csv")
     expect(page.locator("th").nth(1)).to_contain_text(MARKUP)
-    expect(page.locator("#check")).to_contain_text("Choose the column of what was earned")
+    expect(page.locator("#fields")).to_contain_text("Nothing is proposed")
+    expect(page.locator("#check")).to_contain_text("Tick the columns")
 
-    for name in ("move", "earned", "over", "plan"):
-        page.get_by_role("checkbox", name=name, exact=True).uncheck()
-    expect(page.get_by_role("checkbox", name=MARKUP)).to_be_checked()
+    page.get_by_role("checkbox", name=MARKUP).first.check()
+    expect(page.locator("#check")).to_contain_text("Choose the column of what was earned")
     for role in ("reward", "episode", "terminal", "action"):
         page.select_option(f"[name={role}]", label=COLUMNS[role])
     page.get_by_label("Always the same action").check()

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from kbb import examples, tables
-from kbb.data.proposal import labels_of, propose
+from kbb.data.candidates import labels_of
+from kbb.data.proposal import propose
 
 RNG = np.random.default_rng(0)
 TENURE = RNG.integers(1, 40, 200)
@@ -65,3 +66,49 @@ def test_any_layout_can_be_asked_of_any_table(layout):
 def test_labels_are_listed_only_while_they_are_few():
     table = tables.read({"few": [10, 2, None] * 40, "many": np.arange(120)})
     assert (labels_of(table, "few"), labels_of(table, "many")) == (["2", "10"], [])
+
+
+def roles_of(data):
+    return propose(tables.read(data)).columns.model_dump(exclude_none=True)
+
+
+def numbers(*names):
+    return {name: RNG.normal(size=200) for name in names}
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        numbers("x1", "x2", "x3", "price"),
+        numbers("height", "weight") | {"id": np.arange(200), "year": RNG.integers(1990, 2000, 200)},
+        numbers("score") | {"school": np.arange(200) // 10},
+        numbers("mpg") | {"name": [f"car {n % 150}" for n in range(200)], "year": RNG.integers(70, 73, 200)},
+    ],
+    ids=["numbered columns", "a survey", "pupils by school", "names that recur"],
+)
+def test_nothing_is_proposed_without_evidence(data):
+    assert roles_of(data) == {}
+
+
+def test_a_role_that_several_columns_suit_is_left_open():
+    staff = {"attrition": RNG.choice(["Yes", "No"], 200).tolist(), "MonthlyIncome": RNG.uniform(1e3, 9e3, 200)}
+    staff["YearsAtCompany"] = TENURE
+    one, two = roles_of(staff), roles_of(staff | {"YearsInRole": TENURE // 2})
+    assert (one["layout"], one["length"], two["layout"], two.get("length")) == (
+        "spells",
+        "YearsAtCompany",
+        "spells",
+        None,
+    )
+    assert "reward" not in one | two  # a month's income is not a year's
+
+
+def test_columns_that_thin_out_are_steps_even_if_a_name_recurs():
+    ranks = {f"r{n}": np.where(n <= TENURE // 5, RNG.integers(1, 100, 200), np.nan) for n in range(6)}
+    chart = {"artist": [f"band {n % 140}" for n in range(200)], "date": np.datetime64("2000-01-01") + 7 * TENURE}
+    assert roles_of(chart | ranks) == {"layout": "wide", "state": ["r"], "reward": 1}
+
+
+def test_the_time_is_the_column_that_orders_each_episode():
+    panel = {"id": np.arange(200) // 5, "weeks": TENURE, "year": 1990 + np.arange(200) % 5}
+    assert roles_of(panel) == {"episode": "id", "time": "year", "state": ["weeks"]}
