@@ -1,4 +1,4 @@
-"""Taking in a file, as a dataset or as a spec, and deleting it."""
+"""Taking in a file, as a dataset or as a spec, adding rows to it, and deleting it."""
 
 from __future__ import annotations
 
@@ -14,7 +14,8 @@ from kbb.tables import ReadOptions
 from service import resources
 from service.context import Context
 from service.dashboard.pages import go_to, page_router
-from service.datasets.service import ingest, table_info
+from service.datasets import uploading
+from service.datasets.service import table_info
 from service.datasets.tables import DatasetRow
 from service.dependencies import ContextDep
 from service.mdps.service import import_file
@@ -26,11 +27,12 @@ router = page_router()
 
 @router.post("/datasets")
 async def upload_page(request: Request, context: ContextDep) -> Response:
-    """A file is a dataset, unless it may be a spec and imports as one."""
-    async with receive_upload(request) as upload:
-        arguments = (upload.path, upload.name, upload.options(ReadOptions), context.settings.read_limits)
+    """A file is a dataset, unless it may be a spec and imports as one. Several files are a dataset's parts."""
+    async with receive_upload(request, several=True) as upload:
+        if len(upload.files) > 1:
+            return go_to(f"/datasets/{(await uploading.create(context, upload)).id}")
         try:
-            dataset = await resources.add(context, DatasetRow, upload.name, ingest, *arguments)
+            dataset = await uploading.create(context, upload)
         except InputError as error:
             if isinstance(error, LimitError) or not (spec := await _as_spec(context, upload, no_log=True)):
                 raise
@@ -61,6 +63,11 @@ async def _as_spec(context: Context, upload: Upload, no_log: bool) -> Response |
         if no_log and error.code != "not_an_mdp":
             raise
         return None
+
+
+@router.post("/datasets/{id}/append")
+async def append_page(id: str, request: Request, context: ContextDep) -> Response:
+    return go_to(f"/datasets/{(await uploading.append(context, id, request)).id}")
 
 
 @router.post("/datasets/example")

@@ -1,14 +1,12 @@
 from __future__ import annotations
 
-from functools import partial
-
 from fastapi import Request, Response
-from fastapi.concurrency import run_in_threadpool
 
 from kbb.tables import ReadOptions
 from service import resources
 from service.bodies import api_router
-from service.datasets.service import DATASETS, Dataset, find, follow, ingest, ingest_after, show
+from service.datasets import uploading
+from service.datasets.service import DATASETS, Dataset, show
 from service.datasets.tables import DatasetRow
 from service.dependencies import ContextDep
 from service.openapi import upload_body
@@ -27,19 +25,13 @@ FORMATS = (
 async def create_dataset(request: Request, context: ContextDep) -> Dataset:
     """Upload a table. The fields beside the file are only needed where a refusal asks for one."""
     async with receive_upload(request, several=True) as upload:
-        options, limits = upload.options(ReadOptions), context.settings.read_limits
-        row = await resources.add(context, DatasetRow, upload.name, ingest, upload.source, upload.name, options, limits)
-    return show(row)
+        return show(await uploading.create(context, upload))
 
 
 @router.post("/{id}/append", status_code=201, openapi_extra=upload_body("DatasetUpload", FORMATS, ReadOptions))
 async def append_to_dataset(id: str, request: Request, context: ContextDep) -> Dataset:
     """A new dataset, of this one's rows and then the upload's. They share stored files, and either may be deleted."""
-    earlier = await run_in_threadpool(find, context, id)
-    async with receive_upload(request, several=True) as upload:
-        arguments = upload.source, upload.name, upload.options(ReadOptions), context.settings, earlier
-        row = await resources.add(context, DatasetRow, earlier.name, ingest_after, *arguments, link=partial(follow, id))
-    return show(row)
+    return show(await uploading.append(context, id, request))
 
 
 @router.get("", response_model=Page[Dataset])

@@ -58,7 +58,9 @@ async def submit_again(context: Context, job: str, changes: dict[str, Any]) -> S
     return await offload(context.settings, _submit_again, context.settings, job, changes)
 
 
-async def submit_rerun(context: Context, job: str, body: Unparsed[RerunOptions], key: str | None) -> Submitted:
+async def submit_rerun(
+    context: Context, job: str, body: RerunOptions | Unparsed[RerunOptions], key: str | None = None
+) -> Submitted:
     """Ask an earlier fit's question of another dataset."""
     return await offload(context.settings, _submit_rerun, context.settings, job, body, key)
 
@@ -102,8 +104,11 @@ def _submit_once(settings: Settings, request: JobRequest | ScoreRequest) -> Subm
     return _submit(context, request, None)
 
 
-def _submit_rerun(settings: Settings, id: str, body: Unparsed[RerunOptions], key: str | None) -> Submitted:
-    dataset, job = body.parse(settings).dataset, store.get_job(context := shared_context(settings), id)
+def _submit_rerun(
+    settings: Settings, id: str, body: RerunOptions | Unparsed[RerunOptions], key: str | None
+) -> Submitted:
+    dataset = (body.parse(settings) if isinstance(body, Unparsed) else body).dataset
+    job = store.get_job(context := shared_context(settings), id)
     if not isinstance(job.request, JobRequest) or job.request.dataset is None or job.model is None:
         detail = f"Job {id} is no finished fit of a dataset, so it has no answers to compare with. POST a new job."
         raise Problem(409, "nothing_to_rerun", detail)

@@ -131,11 +131,12 @@ async function follow(part) {
   }
 }
 
-/** A file dropped anywhere on the page is uploaded; the browser would otherwise leave the page to show it. */
+/** Files are uploaded as soon as they are chosen. A drop zone also takes those dropped anywhere on its page. */
 function acceptFiles(input) {
   const upload = () => input.files.length && input.form.requestSubmit();
   input.addEventListener("click", () => (input.value = "")); // so that choosing a corrected file again is a change
   input.addEventListener("change", upload);
+  if (!input.closest(".drop")) return;
   for (const type of ["dragover", "dragleave", "drop"]) {
     addEventListener(type, (event) => {
       event.preventDefault();
