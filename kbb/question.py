@@ -125,6 +125,9 @@ class Columns(Strict):
         "`padding` that stays at the ending.",
     )
     confirmed: Names | None = Field(None, description="Columns that are right as they are, whatever a check suspects.")
+    carried: Names | None = Field(
+        None, description="For a log: state columns in which a blank takes the episode's last known value."
+    )
     length: str | None = Field(None, description="For spells: the steps that the episode has lasted.")
     period: str | None = Field(
         None, description="For events, and for gaps as durations: the length of a step, such as `1d`, `7d` or `1mo`."

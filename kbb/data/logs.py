@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from kbb.arrays import Flags, Floats, Ints
-from kbb.data.order import closes_run, places, refuse_ties
+from kbb.data.blanks import carried_forward
+from kbb.data.order import Order, closes_run, places, refuse_ties
 from kbb.data.reading import Reading, after_first, is_steady
 from kbb.data.spans import is_dated, stretches
 from kbb.data.steps import Notes, Steps
@@ -20,6 +21,8 @@ MANY_CUT_OFFS = 20
 
 def log_steps(reading: Reading, notes: Notes) -> Steps:
     table, columns, rewards = reading.table, reading.columns, reading.rewards
+    if columns.carried:
+        table = carried_forward(table, columns.carried, Order(reading.order.rows, reading.first))
     terminal, over = reading.terminal.copy(), reading.over  # `over` rows only show an ending
     rows, opens = reading.order
     if reading.times is not None and reading.needs_order:

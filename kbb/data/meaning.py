@@ -20,7 +20,12 @@ from kbb.tables import Table
 
 
 def read_roles(
-    table: Table, given: Columns, columns: Columns, gamma: float, policy_columns: Sequence[str] = ()
+    table: Table,
+    given: Columns,
+    columns: Columns,
+    gamma: float,
+    policy_columns: Sequence[str] = (),
+    horizon: int | None = None,
 ) -> tuple[Reading, Columns]:
     """The reading that the rows bear out, as a log or pairs, and the same roles in terms of the user's own table."""
     log, before = adapted(table, columns)
@@ -28,7 +33,7 @@ def read_roles(
     if log is not table:
         given = given.model_copy(update={role: getattr(before, role) for role in ("episode", "time")})
     roles = with_label_state(log, with_ending_column_first(log, before))
-    reading = settle(Reading(log, roles, given, gamma, tuple(policy_columns)), columns.layout)
+    reading = settle(Reading(log, roles, given, gamma, tuple(policy_columns), horizon), columns.layout)
     if log is table:
         return reading, reading.columns
     settled = {role: value for role, value in reading.columns if value != getattr(before, role)}

@@ -72,7 +72,8 @@ def prepare(
     given, question = question.columns, resolve(table.info, question)
     earlier = _earlier_predictor(question, policy_model)
     rows, layout = table.rows, question.columns.layout
-    asked = table, given, question.columns, question.gamma, tuple(_policy_columns(question, earlier))
+    read_by_policies = tuple(_policy_columns(question, earlier))
+    asked = table, given, question.columns, question.gamma, read_by_policies, question.options.horizon
     reading, roles = (Reading(*asked), given) if settled else read_roles(*asked)
     table, columns, notes = reading.table, reading.columns, Notes(reading.table)
     steps = steps_of(reading, notes)

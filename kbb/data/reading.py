@@ -69,16 +69,22 @@ class Reading:
     given: Columns  # the roles that the user or the file's format set, which no check overrules
     gamma: float
     policy_columns: tuple[str, ...] = ()
+    horizon: int | None = None
 
     def amended(self, **roles: Any) -> Reading:
         amended = replace(self, columns=self.columns.model_copy(update=roles))
-        if roles.keys() == {"terminal_row"} and "order" in vars(self):  # these spare a second sort
+        if roles.keys() <= {"terminal_row", "carried"} and "order" in vars(self):  # these spare a second sort
             vars(amended)["order"] = self.order
         return amended
 
     @property
     def state(self) -> list[str]:
         return self.columns.state or []
+
+    @property
+    def doubted(self) -> list[str]:
+        """The state columns that the user has not confirmed."""
+        return [name for name in self.state if name not in (self.columns.confirmed or [])]
 
     @property
     def is_log(self) -> bool:

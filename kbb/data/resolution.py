@@ -121,6 +121,8 @@ def _check_consistent(columns: Columns) -> None:
         raise InputError("missing_role", "Pairs need `columns.next_state`: a column for each one of the state.")
     if columns.layout not in (None, "pairs") and columns.next_state:
         raise InputError("bad_role", f"The layout {columns.layout!r} has no `columns.next_state`. Leave one out.")
+    if columns.carried and (columns.next_state or not set(columns.carried) <= set(state)):
+        raise InputError("bad_role", "`columns.carried` names state columns of a log. Leave out any others.")
     if not columns.terminal and (columns.terminal_values or columns.stops == "final_status"):
         field = "terminal_values" if columns.terminal_values else "stops"
         raise InputError("missing_role", f"`columns.{field}` speaks of the terminal column. Set `columns.terminal`.")

@@ -38,7 +38,7 @@ def spelled(header: Header, roles: dict[str, Any]) -> dict[str, Any]:
     for role in SINGLE_ROLES:
         if as_list(roles.get(role)):
             roles[role] = header.one(roles[role], f"columns.{role}")
-    for role in ("state", "next_state", "categorical", "confirmed", "action"):
+    for role in ("state", "next_state", "categorical", "confirmed", "carried", "action"):
         if roles.get(role):
             roles[role] = list(dict.fromkeys(header.expand(roles[role], f"columns.{role}")))
     if roles.get("allowed"):

@@ -43,6 +43,7 @@ ROLES: dict[str, tuple[dict[str, Any], str]] = {
     "after_end": ({"type": click.Choice(["new_episode", "reset", "padding"])}, "What follows an ending in the file."),
     "order": ({"type": click.Choice(["ascending", "descending"])}, "Which way --time runs, or else the file."),
     "confirmed": (SEVERAL, "Columns that are right as they are, whatever a check suspects."),
+    "carried": (SEVERAL, "State columns in which a blank takes the episode's last known value."),
     "length": (ONE, "For spells: the steps that the episode has lasted."),
     "period": ({"metavar": "LENGTH"}, "For events: the length of a step, such as 1d, 7d or 1mo."),
     "until": ({"metavar": "TIME"}, "For events: when the table was exported.  [default: its last time]"),

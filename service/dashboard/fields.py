@@ -91,6 +91,9 @@ ROLES = {
     "categorical": Field(
         "columns", "Which numbers are really labels?", "Such as a region's code.", more=ALL, numeric=True
     ),
+    "carried": Field(
+        "columns", "Where a blank is the last known value", "As the rows suggest, if none.", more=STEPWISE
+    ),
     "confirmed": Field("columns", "Columns that are right as they are", "Whatever a check suspects.", more=ALL),
 }
 

@@ -401,3 +401,51 @@ def test_a_path_outlives_missing_rows_and_flags_that_end_nothing():
 def test_a_result_states_its_reading():
     text = str(kbb.evaluate(GAMES[PAIR_COLUMNS].rename(columns={"terminal": "game_over"}), 0.9, categorical=["state"]))
     assert "an episode, from its first state" in text and "reward: reward; terminal: game_over" in text
+
+
+def test_a_measurement_that_was_not_taken_is_carried_forward():
+    holed = LOG.assign(usage=LOG.usage.where(noise(LOG, True, True, False)))
+    filled = holed.assign(usage=holed.groupby("who").usage.ffill())
+    found, clean = (prepared(table, **CLEAN) for table in (holed.sample(frac=1, random_state=0), filled))
+    assert (found.question.columns.carried, clean.question.columns.carried) == (["usage"], None)
+    np.testing.assert_array_equal(*(np.sort(each.transitions.states[:, 0]) for each in (found, clean)))
+    assert np.isnan(prepared(holed, **CLEAN, carried=[]).transitions.states).sum() == holed.usage.isna().sum()
+    assert "state columns" in refusal(holed, **CLEAN, carried=["spend"])
+
+    models = (kbb.evaluate(table, 0.9, method="lstd", options={"features": 10}, **CLEAN) for table in (holed, filled))
+    today = [
+        next(model.score(table, rows="latest"))["value"] for model, table in zip(models, (holed, filled), strict=True)
+    ]
+    assert today[0].to_pylist() == pytest.approx(today[1].to_pylist())
+
+
+def test_a_blank_that_tells_of_the_reward_stays():
+    away = noise(LOG, False, False, True)
+    table = LOG.assign(usage=LOG.usage.where(~away), spend=LOG.spend * ~away)
+    assert prepared(table, **CLEAN).question.columns.carried is None
+
+
+def test_a_hidden_state_is_carried_on_request():
+    table = {"episode": [1, 1, 1, 2, 2], "state": ["A", "unknown", "B", None, "B"], "reward": [1] * 5}
+    found = prepared(table, carried=["state"])
+    assert [found.encoding.describe(row) for row in found.transitions.states] == ["'A'", "'A'", "'B'", "None", "'B'"]
+
+
+def test_undiscounted_gaps_are_asked_about_where_they_change_the_answer():
+    def check(table, **more):
+        return kbb.check(table, 1, **CLEAN | more)
+
+    thinned = LOG[noise(LOG, True, True, False) | LOG.gone]
+    with pytest.raises(kbb.InputError, match="without a row would be lost"):
+        check(thinned)
+    until_next = -thinned.groupby("who").period.diff(-1).fillna(-1)
+    at_odd_times = LOG.assign(period=np.random.default_rng(0).exponential(size=len(LOG)).cumsum())
+    for table in (
+        thinned.assign(spend=thinned.spend * until_next),
+        thinned.assign(spend=thinned.gone * 1),
+        at_odd_times,
+    ):
+        assert check(table).transitions
+        with pytest.raises(kbb.InputError, match="horizon counts rows"):
+            check(table, horizon=5)
+    assert check(thinned, duration="", horizon=5).transitions

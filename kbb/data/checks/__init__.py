@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from kbb.data.checks import amounts, clock, endings, episodes, resets, snapshots, state
+from kbb.data.checks import amounts, blanks, clock, endings, episodes, resets, snapshots, state
 from kbb.data.reading import Reading
 
 Check = Callable[[Reading], Reading]
@@ -20,14 +20,14 @@ OF_ORDER = (
     *(episodes.joined, episodes.interleaved, snapshots.one_row_each),
 )
 OF_ENDINGS = (endings.final_states, endings.marks, amounts.last_rewards, endings.unexplained_stops)
-OF_STEPS = (amounts.durations, clock.gaps, state.blanks)
+OF_STEPS = (amounts.durations, clock.gaps, blanks.blanks)
 OF_ROWS = (endings.terminal_rows, amounts.weights, state.outcomes)
 
 # What a layout's adapter has made needs no test.
 BY_LAYOUT: dict[str | None, tuple[Check, ...]] = {
     "events": (endings.terminal_rows,),
     "spells": OF_ROWS,
-    "wide": (endings.final_states, amounts.last_rewards, clock.gaps, state.blanks, *OF_ROWS),
+    "wide": (endings.final_states, amounts.last_rewards, clock.gaps, blanks.blanks, *OF_ROWS),
     "paths": (endings.final_states, amounts.last_rewards, endings.unexplained_stops, *OF_ROWS),
 }
 

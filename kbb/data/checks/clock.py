@@ -11,7 +11,7 @@ from kbb.data.checks.evidence import ENOUGH, NEARLY_ALL, Motion, ambiguous
 from kbb.data.conventions import suggests
 from kbb.data.order import NO_ACCIDENT, Order, by_episode, closes_run, opens_run, places
 from kbb.data.reading import Reading
-from kbb.data.spans import DAY, is_dated, stretches
+from kbb.data.spans import DAY, SLACK, is_dated, stretches
 from kbb.errors import InputError
 from kbb.tables import name_key
 
@@ -146,9 +146,9 @@ def _moves(order: Order) -> np.ndarray:
 
 
 def gaps(reading: Reading) -> Reading:
-    """Rows that are each discounted as one step should be equally far apart."""
+    """Rows that are each discounted or counted as one step should be equally far apart."""
     columns = reading.columns
-    if not reading.is_log or columns.duration is not None or reading.gamma == 1 or reading.given.time == "":
+    if not reading.is_log or columns.duration is not None or reading.given.time == "":
         return reading
     if columns.time and reading.times is not None:
         clocks = [(columns.time, reading.times)]
@@ -162,16 +162,44 @@ def gaps(reading: Reading) -> Reading:
         if dated and usual < DAY / 2:  # no one's gamma is by the second, so such rows are steps
             continue
         stretch = stretches(times[reading.moves], dated)
-        if (odd := stretch > 0).sum() >= ENOUGH and stretch.mean() > TOLERATED:
+        if (odd := stretch > 0).sum() < ENOUGH or stretch.mean() <= TOLERATED:
+            continue
+        if reading.gamma < 1:
             unit = "one `columns.period`, by default a day" if dated else "one unit of it"
-            raise ambiguous(
-                f"The rows of an episode are unevenly spaced in {name!r}: {odd.mean():.0%} of the gaps differ from the "
-                f"usual one. To discount by the time gone by, set `columns.time` and `columns.duration` to {name!r}; "
-                f"gamma is then for {unit}, and a row's reward must be all that was earned until the next row. To "
-                'count each row as one step, set `columns.duration` to "". If periods without a row earned nothing, '
-                "set `columns.layout` to 'events'."
+            harm = (
+                f"To discount by the time gone by, set `columns.time` and `columns.duration` to {name!r}; gamma is "
+                f"then for {unit}, and a row's reward must be all that was earned until the next row."
             )
+        elif reading.horizon:
+            harm = "The horizon counts rows, so it would span no set time. Add a row for each period that lacks one."
+        elif _loses_rewards(reading, lapses / usual, stretch):
+            harm = "What was earned in periods without a row would be lost. Add those rows."
+        else:
+            continue
+        raise ambiguous(
+            f"The rows of an episode are unevenly spaced in {name!r}: {odd.mean():.0%} of the gaps differ from the "
+            f'usual one. {harm} To count each row as one step, set `columns.duration` to "". If periods without a row '
+            "earned nothing, set `columns.layout` to 'events'."
+        )
     return reading
+
+
+def _loses_rewards(reading: Reading, periods: Floats, stretch: Floats) -> bool:
+    """Whether rows seem to be missing from a regular calendar, with rewards that the rows around them do not hold.
+
+    Undiscounted, a total over rows is otherwise right however they are spaced.
+    """
+    long = (stretch > 0) & (periods > 1)
+    if not long.any() or (np.abs(periods - np.maximum(periods.round(), 1)) < SLACK - 1).mean() < NEARLY_ALL:
+        return False
+    if isinstance(reading.columns.reward, str):
+        rewards = np.abs(np.nan_to_num(reading.rewards))
+    else:
+        rewards = np.ones(reading.table.rows)
+    earned = rewards[reading.moves[int(reading.columns.reward_on == "arrival")]]
+    usual, skipped = earned[~long].mean(), stretch[long].sum()
+    lost = usual * (long.sum() + skipped) - earned[long].sum()
+    return bool(lost > max(usual * skipped / 2, TOLERATED * rewards.sum()))
 
 
 def _is_schedule(reading: Reading, name: str, times: Floats, named: bool) -> bool:

@@ -5,24 +5,17 @@ from __future__ import annotations
 import numpy as np
 
 from kbb.arrays import Flags, Floats
-from kbb.data.checks.evidence import ENOUGH, NEARLY_ALL, Motion, cell, keys_of, levels_of
-from kbb.data.conventions import BLANKS, suggests
+from kbb.data.checks.evidence import ENOUGH, NEARLY_ALL, cell, keys_of, levels_of
+from kbb.data.conventions import suggests
 from kbb.data.order import opens_run, places
 from kbb.data.reading import Reading, is_steady
 from kbb.errors import InputError
-from kbb.functions.sources import Rows
 
 FEW_LEVELS = 12
-FEW_STATES = 200
-TOLERATED = 0.02  # the share of steps that are blank, times what the state before a blank tells of the one after
-
-
-def _doubted(reading: Reading) -> list[str]:
-    return [name for name in reading.state if name not in (reading.columns.confirmed or [])]
 
 
 def empty_columns(reading: Reading) -> Reading:
-    for name in _doubted(reading):
+    for name in reading.doubted:
         if (
             reading.table.info.column(name).missing >= reading.table.info.rows
             and np.isinf(keys_of(reading.table, name)).all()
@@ -35,50 +28,9 @@ def empty_columns(reading: Reading) -> Reading:
     return reading
 
 
-def _blank_cells(reading: Reading, name: str) -> Flags:
-    if reading.table.kind(name) != "text":
-        return np.isinf(keys_of(reading.table, name))
-    labels, codes = Rows.of(reading.table).labels(name)
-    return np.array([text is None or text.lower() in BLANKS for text in labels])[codes]
-
-
-def blanks(reading: Reading) -> Reading:
-    """A blank is one more state. If it only hides the real one, every state reaches every other through it."""
-    table, rows = reading.table, reading.order.rows
-    holes = (name for name in _doubted(reading) if table.info.column(name).missing or table.kind(name) == "text")
-    if not reading.is_ordered or not any(_blank_cells(reading, name).any() for name in holes):
-        return reading
-    blank, names = np.ones(len(rows), bool), []
-    for name in reading.state:
-        keys = keys_of(table, name)[rows]
-        if is_steady(keys, reading.first):  # what never changes says nothing of where an episode has got to
-            continue
-        if name not in (reading.columns.categorical or []) and levels_of(keys, FEW_STATES) is None:
-            return reading
-        blank &= _blank_cells(reading, name)[rows]
-        names.append(name)
-    if not set(names) & set(_doubted(reading)):
-        return reading
-    seen = np.flatnonzero(~blank)
-    episode = np.cumsum(reading.first)[seen]
-    across = np.flatnonzero((np.diff(seen) > 1) & (np.diff(episode) == 0))
-    if (
-        blank.mean() * Motion.of(reading, names).dependence(rows[seen[np.stack([across, across + 1])]]).max()
-        > TOLERATED
-    ):
-        raise InputError(
-            "blank_state",
-            f"The state {names[0]!r} is blank or unknown in {blank.mean():.0%} of the rows, such as "
-            f"{table.row_name(int(rows[blank].min()))}, and episodes go on from a blank much as they were before it. "
-            "As a state of its own, it would link unrelated states. Fill in the missing cells, for instance with the "
-            f"last known state. If a blank is a real state, list {names[0]!r} in `columns.confirmed`.",
-        )
-    return reading
-
-
 def outcomes(reading: Reading) -> Reading:
     """A state holds only what was known before its step, so it cannot tell for certain how things turn out."""
-    for name in _doubted(reading):
+    for name in reading.doubted:
         if name == reading.columns.terminal and not _endings_have_own_rows(reading):
             leak = "is also the terminal column"
         else:
