@@ -6,6 +6,7 @@ import socket
 import subprocess
 import termios
 import time
+from functools import partial
 from pathlib import Path
 from typing import get_args
 
@@ -116,7 +117,8 @@ def test_an_error_is_one_line(either, line, code, named):
 def test_ctrl_c_cancels_the_job(kbb, server):
     mdp = server.call("POST", "/mdps", json={"kind": "lqr"})["id"]
     line = f"evaluate {mdp} --gamma 0.99 --method fvi --option textbook=true --option rounds=1000 --server {server.url}"
-    with subprocess.Popen([KBB, *line.split()], env=environment(KBB_TOKEN=server.token)) as command:
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background job inherits it as ignored
+    with subprocess.Popen([KBB, *line.split()], env=environment(KBB_TOKEN=server.token), preexec_fn=heed) as command:
         started = []
         while not started and command.poll() is None:
             time.sleep(0.1)

@@ -43,7 +43,8 @@ def job(server):
 
 @pytest.fixture(scope="package")
 def browser():
-    program = tool("chromium", "chromium-browser", "google-chrome")
+    """The headless shell opens a page with a fraction of the full browser's work."""
+    program = tool("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=QUIET)
