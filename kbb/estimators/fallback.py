@@ -29,12 +29,16 @@ def as_logged(data: Transitions, estimator: Estimator, rng: np.random.Generator)
 def _by_state(data: Transitions, rng: np.random.Generator) -> Chooser | None:
     """A state that the log never leaves takes the actions as often as the whole log does."""
     mdp = EmpiricalMdp(data, number_states(data))
-    shares = np.where(
-        mdp.behaviour.any(1, keepdims=True), mdp.behaviour, np.bincount(data.taken, data.weight, data.n_actions)
-    )
-    search, gain = PolicySearch(mdp, True, rng), np.zeros(mdp.shape)
-    logged = search.from_anywhere([mdp.behaviour])
-    choices = [Choice(gain, mdp.behaviour)] * len(logged.stages)
-    if data.discount.any() and search.safe_to_serve(choices, logged) is not choices:
+    if data.discount.any() and _draws_trap(mdp, rng):
         return None
-    return WaryChooser(StateIndex(mdp.states.rows, data.levels), gain, shares)
+    usual = np.bincount(data.taken, data.weight, data.n_actions)
+    shares = np.where(mdp.behaviour.any(1, keepdims=True), mdp.behaviour, usual)
+    return WaryChooser(StateIndex(mdp.states.rows, data.levels), np.zeros(mdp.shape), shares)
+
+
+def _draws_trap(mdp: EmpiricalMdp, rng: np.random.Generator) -> bool:
+    """Whether some state must be made to prefer an action, before the logged policy's draws are safe to serve."""
+    search = PolicySearch(mdp, True, rng)
+    logged = search.from_anywhere([mdp.behaviour])
+    no_preference = [Choice(np.zeros(mdp.shape), mdp.behaviour)] * len(logged.stages)
+    return any(choice.gain.any() for choice in search.safe_to_serve(no_preference, logged))
