@@ -5,7 +5,7 @@ from __future__ import annotations
 from kbb.data.conventions import ENTITIES
 from kbb.data.header import Header
 from kbb.data.layouts import as_asked
-from kbb.data.roles import NOT_FOR_EVENTS, unclaimed, with_conventions
+from kbb.data.roles import NOT_FOR_EVENTS, as_list, unclaimed, with_conventions
 from kbb.errors import InputError
 from kbb.question import Columns, ColumnsPolicy, LoggedPolicy, Policy, Question, RulesPolicy, naming_alternative
 from kbb.tables import TableInfo
@@ -25,7 +25,10 @@ def resolve(info: TableInfo, question: Question) -> Question:
             alternatives[name], read = _spelled_policy(header, alternative)
         policy_columns += read
     columns = with_conventions(header, question.columns, policy_columns)
-    _check_complete(header, columns, needs_action=any(p.kind != "logged" for p in (policy, *alternatives.values())))
+    needs_action = any(each.kind != "logged" for each in (policy, *alternatives.values()))
+    _check_complete(header, columns, needs_action)
+    if needs_action:
+        _check_action_is_free(columns)
     _check_layout(header, columns, question.gamma)
     _check_consistent(columns)
     split = {
@@ -87,6 +90,17 @@ def _check_complete(header: Header, columns: Columns, needs_action: bool) -> Non
         if not getattr(columns, role):
             raise InputError(
                 "missing_role", f"Set `columns.{role}` to {meaning}. The columns are {header.listing()}.{hint}"
+            )
+
+
+def _check_action_is_free(columns: Columns) -> None:
+    """A state that holds the action is only ever seen with that action, so nothing could be learned of another."""
+    for name in as_list(columns.action):
+        if name in (columns.state or []) and name not in (columns.confirmed or []):
+            raise InputError(
+                "state_leaks",
+                f"The state column {name!r} is also the action, so no state shows what another action would do. Leave "
+                "it out of `columns.state`. To keep it, list it in `columns.confirmed`.",
             )
 
 

@@ -112,3 +112,10 @@ def test_a_continuous_action_joins_the_state(policy):
 )
 def test_bad_policies_over_continuous_actions(policy, named):
     assert named in refusal(doses(), policy=policy)
+
+
+def test_the_action_is_no_part_of_the_state_of_another_policy():
+    both = {"state": ["state", "action"], "action": "action"}
+    assert "'action' is also the action" in refusal(log(), policy={"kind": "uniform"}, **both)
+    assert prepared(log(), **both).usage.transitions == 3
+    assert prepared(log(), policy={"kind": "uniform"}, confirmed=["action"], **both).usage.transitions == 3
