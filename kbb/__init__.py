@@ -13,10 +13,10 @@ if TYPE_CHECKING:
     from kbb import examples
     from kbb.errors import InputError
     from kbb.functions.predictor import Prediction
-    from kbb.interface import check, evaluate
+    from kbb.interface import check, evaluate, propose
     from kbb.models.model import Model, load
 
-__all__ = ["InputError", "Model", "Prediction", "check", "evaluate", "examples", "load"]
+__all__ = ["InputError", "Model", "Prediction", "check", "evaluate", "examples", "load", "propose"]
 
 _HOMES = {
     "InputError": "errors",
@@ -25,6 +25,7 @@ _HOMES = {
     "check": "interface",
     "evaluate": "interface",
     "load": "models.model",
+    "propose": "interface",
 }
 
 

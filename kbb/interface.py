@@ -13,11 +13,11 @@ import pyarrow as pa
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from kbb import evaluation
-from kbb.data import Usage
+from kbb.data import Usage, proposal
 from kbb.errors import InputError
 from kbb.models.model import Model, load
 from kbb.options import Method, with_horizon
-from kbb.question import FunctionPolicy, Question, policy_from_text
+from kbb.question import Columns, FunctionPolicy, Layout, Question, policy_from_text
 from kbb.report import Iteration, OnHeadway
 from kbb.shards.workplace import SHARD_ROWS, Workplace
 from kbb.tables import ReadOptions, Table, read
@@ -112,6 +112,15 @@ def check(
     asked = {"gamma": gamma, "goal": goal, "outcomes": outcomes, "segments": segments}
     question, earlier = _question(data, policy, alternatives, roles, options=with_horizon(None, horizon), **asked)
     return evaluation.check(_source(data, reading), question, earlier)[1]
+
+
+def propose(data: Any, layout: Layout | None = None, *, reading: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """A guess at a table's layout and roles and at a discount, as keywords of `evaluate`. Read it before you use it.
+
+    What the rows do not settle is left out. With a `layout`, the roles are guessed for that one.
+    """
+    layout = _validated(Columns, {"layout": layout}).layout
+    return proposal.propose(read(data, _validated(ReadOptions, reading or {})), layout).keywords
 
 
 def _question(

@@ -47,7 +47,8 @@ HINTS = {
     "cut_off": r"trunc\w+|censor\w+|time ?outs?|timed out|time ?limit|cut ?off|lost to \w+|ltfu",
     "negation": r"not?|non|never",
     "opening": r"first|start|reset|new",
-    "owner": r"cust\w*|user|patient|client|member|account|subscri\w+|employee|subject|person|loan|player",
+    "owner": r"cust\w*|user|patient|client|member|account|subscri\w+|employee|subject|person|loan|player"
+    r"|household|shopper|buyer|donor|visitor",
     "id": r"id",
     "status": r"status|outcome",
     "step": r"step|timestep",

@@ -8,10 +8,11 @@ where one column suits it better than any other. The rest is left for the person
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from pydantic import BaseModel, Field
 
 from kbb.data.candidates import MOST_LABELS, Candidates, Roles, in_order, labels_of
 from kbb.data.conventions import suggests
@@ -28,13 +29,27 @@ LEAST_PERIODS = 18  # that a table of events should span
 
 # The steps that people think in, in years.
 STEPS = {"1d": 1 / 365.25, "7d": 7 / 365.25, "1mo": 1 / 12, "3mo": 1 / 4, "1y": 1.0}
+YEARLY_PERCENT, GAMMA = 10, 0.98  # the discount to start from, where a step is one of those and where it is not
 
 
-@dataclass(frozen=True)
-class Proposal:
-    columns: Columns
-    step: str | None = None  # one of STEPS, if a step is a span of the calendar
-    horizon: int | None = None
+class Proposal(BaseModel):
+    """A guess at how to read a table and what to ask of it, for a person to confirm."""
+
+    columns: Columns = Field(description="The layout and roles that the rows bear out. The others are left open.")
+    step: str | None = Field(None, description="The span of the calendar that a step takes, if known, such as `1mo`.")
+    gamma: float = Field(GAMMA, description=f"{YEARLY_PERCENT}% a year if the step is known, and otherwise {GAMMA}.")
+    horizon: int | None = Field(None, description="For events, the steps of a year.")
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """As `kbb.evaluate` takes them."""
+        return self.columns.model_dump(exclude_none=True) | self.model_dump(
+            include={"gamma", "horizon"}, exclude_none=True
+        )
+
+
+def gamma_for(yearly_percent: float, step: str) -> float:
+    return round((1 + yearly_percent / 100) ** -STEPS[step], 10)
 
 
 def propose(table: Table, layout: Layout | None = None) -> Proposal:
@@ -43,7 +58,7 @@ def propose(table: Table, layout: Layout | None = None) -> Proposal:
     with suppress(InputError):  # the check of the question names a bad cell, once its column has a role
         if table.rows and (found := _Guesses(table, named).proposal(layout)):
             return found
-    return Proposal(named if layout in (None, "log") else Columns.model_validate({"layout": layout}))
+    return Proposal(columns=named if layout in (None, "log") else Columns.model_validate({"layout": layout}))
 
 
 def step_of(table: Table, columns: Columns) -> str | None:
@@ -104,8 +119,10 @@ class _Guesses:
         else:
             return None
         columns = Columns.model_validate(roles)
-        step = step_of(self.table, columns)
-        return Proposal(columns, step, round(1 / STEPS[step]) if step and layout == "events" else None)
+        if not (step := step_of(self.table, columns)):
+            return Proposal(columns=columns)
+        horizon = round(1 / STEPS[step]) if layout == "events" else None
+        return Proposal(columns=columns, step=step, gamma=gamma_for(YEARLY_PERCENT, step), horizon=horizon)
 
     def _layout(self) -> Layout | None:
         if self.found.path():

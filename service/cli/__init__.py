@@ -6,7 +6,7 @@ which imports this package again, starts light.
 
 import click
 
-from service.cli import evaluate, example, keys, operate, predict
+from service.cli import evaluate, example, keys, operate, predict, propose
 from service.cli.errors import OneLineErrors
 
 
@@ -16,5 +16,5 @@ def main() -> None:
     """What is a policy worth? Find out from a log of transitions or an MDP spec."""
 
 
-for command in (evaluate.evaluate, predict.predict, example.example, keys.keys, *operate.COMMANDS):
+for command in (propose.propose, evaluate.evaluate, predict.predict, example.example, keys.keys, *operate.COMMANDS):
     main.add_command(command)

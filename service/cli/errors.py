@@ -1,5 +1,6 @@
 """What the user can fix is reported as one line, never as a traceback."""
 
+import re
 import sqlite3
 from collections.abc import Mapping
 from typing import Any
@@ -17,10 +18,17 @@ class OneLineErrors(click.Group):
             raise
         except click.UsageError as error:
             raise click.UsageError(error.format_message()) from error  # without its context, it prints no usage
-        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+        except (click.exceptions.Exit, click.Abort, BrokenPipeError):
             raise  # click reports these itself, and a closed pipe quietly
         except Exception as error:
-            raise click.ClickException(" ".join(_explain(error).split())) from error
+            command = self.commands.get(ctx.invoked_subcommand or "", self)
+            raise click.ClickException(_with_flags(" ".join(_explain(error).split()), command)) from error
+
+
+def _with_flags(message: str, command: click.Command) -> str:
+    """A refusal names a field of the request. Where the command has a flag for it, that is what the user must type."""
+    flags = {param.name: param.opts[0] for param in command.params if isinstance(param, click.Option)}
+    return re.sub(r"`(?:columns|options)\.(\w+)`", lambda field: flags.get(field[1], field[0]), message)
 
 
 def _explain(error: Exception) -> str:
@@ -31,6 +39,8 @@ def _explain(error: Exception) -> str:
     from kbb.errors import InputError
 
     match error:
+        case click.ClickException():
+            return error.format_message()
         case InputError():
             return error.detail
         case ValidationError():

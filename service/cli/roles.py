@@ -50,7 +50,11 @@ ROLES: dict[str, tuple[dict[str, Any], str]] = {
 }
 
 
+def flag_of(field: str) -> str:
+    return f"--{field.replace('_', '-')}"
+
+
 def role_options(command: Command) -> Command:
     for role, (kind, help) in reversed(ROLES.items()):
-        command = click.option(f"--{role.replace('_', '-')}", help=help, **kind)(command)
+        command = click.option(flag_of(role), help=help, **kind)(command)
     return command

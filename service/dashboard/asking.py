@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from starlette.datastructures import QueryParams
 
 from kbb.data.candidates import labels_of
-from kbb.data.proposal import STEPS, propose, step_of
+from kbb.data.proposal import GAMMA, STEPS, propose, step_of
 from kbb.errors import InputError
 from kbb.question import Columns, Question
 from kbb.tables import Table
@@ -19,11 +19,10 @@ from service.context import Context, shared_context
 from service.dashboard import fields
 from service.dashboard.curl import curl
 from service.dashboard.faults import fault_of
-from service.dashboard.filling import GAMMA, beyond_the_form, filled, first_question
+from service.dashboard.filling import beyond_the_form, filled
 from service.dashboard.pages import Form, go_to, page_router, render
 from service.dashboard.question import chosen, columns_for, conditions, job_request, request_body, spec_request
 from service.datasets import service as datasets
-from service.datasets.tables import DatasetRow
 from service.dependencies import ContextDep, SessionDep
 from service.jobs import store, submission
 from service.jobs.schemas import JobRequest
@@ -61,8 +60,7 @@ def _earlier(context: Context, job: str | None) -> Question | None:
 def _draw(settings: Settings, id: str, contents: str | None, earlier: Question | None) -> dict[str, Any]:
     """What the template of the fields needs. It reads the rows, so it runs in a helper process."""
     context = shared_context(settings)
-    with context.database.session() as session:
-        row = DatasetRow.get(session, id)
+    row = datasets.find(context, id)
     table = datasets.open_table(context.storage, row)
     form = _contents(table, QueryParams(contents or ""), earlier)
     columns = columns_for(table.info, form["layout"])
@@ -80,8 +78,8 @@ def _contents(table: Table, form: QueryParams, earlier: Question | None) -> Quer
     if form.get("layout", "") == form.get("drawn_for"):
         return form
     found = propose(table, Columns.model_validate({"layout": form.get("layout")}).layout)
-    question = first_question(found.columns, found.step, found.horizon)
-    proposed = filled(question, columns_for(table.info, found.columns.layout), found.step)
+    asked = {"gamma": found.gamma, "columns": found.columns, "options": {"horizon": found.horizon}}
+    proposed = filled(Question.model_validate(asked), columns_for(table.info, found.columns.layout), found.step)
     return QueryParams([*proposed.multi_items(), *((field, form[field]) for field in KEPT if field in form)])
 
 
@@ -132,5 +130,4 @@ async def _answer(context: Context, id: str, form: Form, act: Callable[[JobReque
 
 
 def _dataset(context: Context, id: str) -> datasets.Dataset:
-    with context.database.session() as session:
-        return datasets.show(DatasetRow.get(session, id))
+    return datasets.show(datasets.find(context, id))

@@ -18,6 +18,7 @@ MOST_FIXES = 6
 # The library names a field in backticks, and writes a user's text or a setting as Python does.
 QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 TOKEN = re.compile(rf"`(?:columns\.|options\.)?(\w+)[\w.]*`|(?<!\w)({QUOTED}|\[(?:{QUOTED}|[^\]'\"])*\])")
+LISTING = re.compile(rf" The columns are (?:(?:{QUOTED})(?:, )?)+(?: and \d+ more)?\.")  # as the field itself does
 
 Setting = tuple[str, str, str]  # a field, its value, and that value in words
 
@@ -42,9 +43,9 @@ def fault_of(error: InputError, form: QueryParams, columns: list[ColumnInfo]) ->
     setting: list[str] = []  # those that the next value is for
     quoted: list[str] = []  # the places of the columns so far
     offers: list[list[Setting]] = []
-    end, joined = 0, False
-    for token in TOKEN.finditer(error.detail):
-        before, words, end = error.detail[end : token.start()], token[0], token.end()
+    detail, end, joined = LISTING.sub("", error.detail), 0, False
+    for token in TOKEN.finditer(detail):
+        before, words, end = detail[end : token.start()], token[0], token.end()
         if (each := FIELDS.get(token[1])) and layout in each.main + each.more:
             joined = before == " and " and bool(named)
             is_pair = joined and fault.text.endswith(f"“{FIELDS[named[-1]].label}”")
@@ -64,7 +65,7 @@ def fault_of(error: InputError, form: QueryParams, columns: list[ColumnInfo]) ->
             quoted += [places[name] for name in (value if isinstance(value, list) else [value]) if name in places]
             words = f"“{found[0][2]}”" if found else f"“{value}”" if isinstance(value, str) and value else words
         fault.text += before + words
-    fault.text += error.detail[end:]
+    fault.text += detail[end:]
 
     holders = [role for role, each in FIELDS.items() if each.kind.startswith("column") and quoted]
     fault.at = next(iter(named or [role for role in holders if quoted[0] in form.getlist(role)]), None)

@@ -7,14 +7,12 @@ from typing import Any
 
 from starlette.datastructures import QueryParams
 
-from kbb.data.proposal import STEPS
+from kbb.data.proposal import STEPS, YEARLY_PERCENT
 from kbb.data.roles import as_list
 from kbb.question import Columns, ColumnsPolicy, ConstantPolicy, OptimalPolicy, Policy, Question, RulesPolicy
 from kbb.tables import ColumnInfo, label
 from service.dashboard.fields import EACH_STEP, EMPTY_LIST, LAYOUTS, NO_COLUMN, roles_of
 from service.dashboard.question import AND, DO, RULE_PARTS
-
-YEARLY_PERCENT, GAMMA = 10, 0.98  # what the form starts from
 
 Entries = Iterator[tuple[str, Any]]
 
@@ -31,11 +29,6 @@ def filled(question: Question, columns: list[ColumnInfo], step: str | None = Non
         ("horizon", question.options.horizon),
     ]
     return QueryParams([(field, label(value)) for field, value in entries if value is not None])
-
-
-def first_question(columns: Columns, step: str | None, horizon: int | None) -> Question:
-    gamma = (1 + YEARLY_PERCENT / 100) ** -STEPS[step] if step else GAMMA
-    return Question.model_validate({"gamma": gamma, "columns": columns, "options": {"horizon": horizon}})
 
 
 def _roles(roles: Columns, places: dict[str, int], step: str | None) -> Entries:

@@ -92,9 +92,9 @@ async def values_file(id: str, request: Request, context: ContextDep) -> Respons
     if not (run and run.summary and run.source and run.summary.data):
         raise InputError("no_dataset", "This model's dataset is not here. Upload it, and score it through the API.")
     include = ["actions", "std_errors"] if run.summary.lift and run.summary.actions else ["std_errors"]
-    rows, keep = "latest", []
-    if not _has_episodes(run.summary):
-        rows, keep = "all", [column["name"] for column in run.source.info["columns"]]
+    rows = "latest" if _has_episodes(run.summary) else "all"
+    has_ids = run.summary.question.columns.episode  # without them, only a row's own cells tell whose value it is
+    keep = [] if has_ids else [column["name"] for column in run.source.info["columns"]]
     wanted = ScoreRequest.model_validate(
         {"model": id, "dataset": run.source_id, "rows": rows, "keep": keep, "include": include}
     )

@@ -11,7 +11,7 @@ from typing import Any
 from starlette.datastructures import QueryParams
 
 from kbb.data.layouts import as_asked
-from kbb.data.proposal import STEPS
+from kbb.data.proposal import STEPS, gamma_for
 from kbb.errors import InputError
 from kbb.question import Columns
 from kbb.tables import ColumnInfo, TableInfo, number
@@ -81,7 +81,7 @@ def _asked(form: QueryParams, columns: list[ColumnInfo]) -> dict[str, Any]:
     request["options"] = {"horizon": form["horizon"]} if form.get("horizon") else {}
     if (step := form.get("step", "")) in STEPS:
         rate = _number(form.get("yearly", ""), "Give the yearly discount, or 0 for none.")
-        request["gamma"] = round((1 + rate / 100) ** -STEPS[step], 10)
+        request["gamma"] = gamma_for(rate, step)
     else:
         request["gamma"] = _require(form.get("gamma"), f"Fill in “{FIELDS['gamma'].label}”.")
     own, others = form.get("policy"), [kind for kind in form.getlist("versus") if kind != form.get("policy")]

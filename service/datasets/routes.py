@@ -1,16 +1,20 @@
 from __future__ import annotations
 
 from fastapi import Request, Response
+from fastapi.concurrency import run_in_threadpool
 
+from kbb.data.proposal import Proposal
+from kbb.question import Layout
 from kbb.tables import ReadOptions
 from service import resources
 from service.bodies import api_router
 from service.datasets import uploading
-from service.datasets.service import DATASETS, Dataset, show
+from service.datasets.service import DATASETS, Dataset, find, proposal_for, show
 from service.datasets.tables import DatasetRow
 from service.dependencies import ContextDep
 from service.openapi import upload_body
 from service.pagination import CursorDep, Page
+from service.processes.offload import offload
 from service.uploads import receive_upload
 
 router = api_router("datasets")
@@ -44,6 +48,13 @@ def list_datasets(context: ContextDep, cursor: CursorDep) -> Response:
 def get_dataset(id: str, context: ContextDep) -> Response:
     """A dataset's columns, its first rows, how it was parsed, and the suggested roles."""
     return DATASETS.answer(context.database, id)
+
+
+@router.get("/{id}/proposal")
+async def propose_question(id: str, context: ContextDep, layout: Layout | None = None) -> Proposal:
+    """Guess a dataset's layout and roles from its rows, or its roles for one `layout`. Confirm them before a job."""
+    row = await run_in_threadpool(find, context, id)
+    return await offload(context.settings, proposal_for, context.settings, row, layout)
 
 
 @router.delete("/{id}", status_code=204)

@@ -14,7 +14,8 @@ from sqlalchemy.orm import Session
 
 from kbb import tables
 from kbb.data import suggest_roles
-from kbb.question import Columns
+from kbb.data.proposal import Proposal, propose
+from kbb.question import Columns, Layout
 from kbb.tables import ReadLimits, ReadOptions, Table, TableInfo
 from service.answers import View, joined
 from service.datasets.tables import DatasetRow
@@ -86,3 +87,8 @@ def follow(earlier_id: str, session: Session, row: DatasetRow) -> None:
 def find(context: Context, id: str) -> DatasetRow:
     with context.database.session() as session:
         return DatasetRow.get(session, id)
+
+
+def proposal_for(settings: Settings, row: DatasetRow, layout: Layout | None) -> Proposal:
+    """It reads the rows, so it runs in a helper process."""
+    return propose(open_table(Storage(settings), row), layout)

@@ -1,3 +1,5 @@
+import csv
+
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -29,6 +31,12 @@ def drop(page, name, content):
         [name, content],
     )
     page.dispatch_event("h1", "drop", {"dataTransfer": files})
+
+
+def downloaded(page, button):
+    with page.expect_download() as download:
+        press(page, button)
+    return download.value.suggested_filename, list(csv.DictReader(download.value.path().read_text().splitlines()))
 
 
 def assert_fits_a_phone(page):

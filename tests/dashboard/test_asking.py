@@ -1,6 +1,5 @@
 """From a dropped file to its question and its answer, in a browser."""
 
-import csv
 import io
 import json
 
@@ -9,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from kbb import examples
-from tests.dashboard.conftest import assert_fits_a_phone, drop, press
+from tests.dashboard.conftest import assert_fits_a_phone, downloaded, drop, press
 
 # Of 40 customers who pay 10 a month, half leave after one month and the others are still there after three.
 CUSTOMERS = "customer_id,months,fee,plan,churned\n" + "".join(
@@ -18,12 +17,6 @@ CUSTOMERS = "customer_id,months,fee,plan,churned\n" + "".join(
 # At gamma 0.5, `work` earns 4 for ever, which makes 8.
 SPEC = {"state": ["A", "A"], "action": ["work", "rest"], "next_state": ["A", "A"], "probability": [1, 1]}
 SPEC["reward"] = [4, 1]
-
-
-def downloaded(page, button):
-    with page.expect_download() as download:
-        press(page, button)
-    return download.value.suggested_filename, list(csv.DictReader(download.value.path().read_text().splitlines()))
 
 
 def test_orders_become_a_file_of_customers(open_page, server):

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard.conftest import MARKUP, assert_fits_a_phone, press
+from tests.dashboard.conftest import MARKUP, assert_fits_a_phone, downloaded, drop, press
 
 
 def run_of(server, job, policy):
@@ -60,3 +60,34 @@ def test_runs_are_compared_by_their_difference(open_page, server, job):
     expect(page.locator("#differences p")).to_contain_text(["-6", "Worse"])
     press(page, "Compare them in one fit")
     expect(page.locator("#comparisons .verdict")).to_contain_text("Best: the best policy found")
+
+
+def test_a_trial_without_ids_is_read_by_hand_and_its_rows_come_back_with_their_values(open_page, server):
+    """Those with aid are all still there after two weeks, and the others leave in the first."""
+    rows = "".join(f"{1 + n % 2},{1 - n % 2},{n % 2},site {n // 2 % 2}\n" for n in range(12))
+    page = open_page(server)
+    drop(page, "trial.csv", f"week,arrest,aid,site\n{rows}")
+    expect(page.locator("#fields")).to_contain_text("Nothing is proposed")
+    page.wait_for_load_state()
+    page.select_option("[name=layout]", "spells")
+    expect(page.get_by_role("alert")).to_contain_text("Set “What marks an ending?”")
+    expect(page.get_by_role("alert")).not_to_contain_text("The columns are")
+    page.select_option("[name=terminal]", label="arrest")
+    page.locator(".field:has([name=state])").get_by_label("aid").check()
+    page.get_by_text("More roles").click()
+    page.select_option("[name=action]", label="aid")
+    page.get_by_label("Always the same action").check()
+    page.select_option("select[name=policy_action]", "1")
+    page.fill("[name=horizon]", "2")
+    page.fill("[name=yearly]", "0")
+    press(page, "Leave out aid")
+    expect(page.locator(".reading")).to_contain_text("depends on site.")
+    press(page, "Estimate the value")
+
+    expect(page.locator("#lift")).to_be_visible()
+    assert [float(text) for text in page.locator(".answer .big").all_inner_texts()] == [2, 0.5]
+    values = downloaded(page, "Download current values")[1]
+    assert [(row["row"], row["site"], row["week"]) for row in values[:2]] == [
+        ("2", "site 0", "2"),
+        ("4", "site 1", "2"),
+    ]

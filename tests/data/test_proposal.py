@@ -112,3 +112,10 @@ def test_columns_that_thin_out_are_steps_even_if_a_name_recurs():
 def test_the_time_is_the_column_that_orders_each_episode():
     panel = {"id": np.arange(200) // 5, "weeks": TENURE, "year": 1990 + np.arange(200) % 5}
     assert roles_of(panel) == {"episode": "id", "time": "year", "state": ["weeks"]}
+
+
+def test_the_lines_of_a_basket_belong_to_its_household():
+    basket = np.arange(200) // 2
+    lines = {"household_id": basket % 15, "basket_id": basket, "amount": RNG.uniform(1, 9, 200)}
+    roles = roles_of(lines | {"date": np.datetime64("2020-01-01") + basket})
+    assert (roles["layout"], roles["episode"], roles["time"]) == ("events", "household_id", "date")
