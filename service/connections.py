@@ -17,7 +17,7 @@ class Connection(HttpToolsProtocol):
         super().connection_made(transport)
         self._expect_request()
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         super().data_received(data)
         self._expect_request()
 
