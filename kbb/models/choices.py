@@ -12,6 +12,7 @@ from kbb.functions.support import Listed
 from kbb.models.model import Model
 
 MOST_STATES = 1000
+MOST_TRIED = 5  # columns
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,18 @@ def choices_along(model: Model, column: str) -> list[Choice]:
     typical = {each.name: each.typical for each in model.summary.state_columns}
     places = [point.at for point in model.profile(column).points if point.at is not None]
     return _choices(model, [typical | {column: at} for at in places])
+
+
+def telling_choices(model: Model) -> tuple[str, list[Choice]]:
+    """A column and the choices along it: the first along which the action changes, among those that most drive it."""
+    summary = model.summary
+    ranked = dict.fromkeys([*(summary.choice_importance or summary.importance), *summary.state])
+    columns = [name for name in ranked if name in summary.state][:MOST_TRIED]
+    for column in columns:
+        along = choices_along(model, column)
+        if len({choice.action for choice in along}) > 1:
+            return column, along
+    return columns[0], choices_along(model, columns[0])
 
 
 def _choices(model: Model, states: list[dict[str, Any]]) -> list[Choice]:

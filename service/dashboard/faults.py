@@ -9,6 +9,7 @@ from typing import Any
 
 from starlette.datastructures import QueryParams
 
+from kbb.data.conventions import HINTS, suggests
 from kbb.errors import InputError
 from kbb.tables import ColumnInfo, label
 from service.dashboard.fields import EACH_STEP, EMPTY_LIST, FIELDS, NO_COLUMN
@@ -72,21 +73,24 @@ def fault_of(error: InputError, form: QueryParams, columns: list[ColumnInfo]) ->
     fault.at = fault.at or ("policy" if "policy" in error.code or "action" in error.code else None)
     for offer in offers:
         fault.offer(*offer)
-    _offer_columns(fault, error.code, named, [place for place in quoted if place in form.getlist("state")], columns)
+    if error.code == "not_numbers" and fault.at:
+        _offer_numbers(fault, fault.at, form, columns)
+    if "confirmed" in named and (suspects := [place for place in quoted if place in form.getlist("state")]):
+        fault.at, name = "state", columns[int(suspects[0])].name
+        fault.fixes |= {f"Leave out {name}": {"state": suspects[0]}, f"Keep {name}": {"confirmed": suspects[0]}}
     return fault
 
 
-def _offer_columns(fault: Fault, code: str, named: list[str], suspects: list[str], columns: list[ColumnInfo]) -> None:
-    """The fixes that a refusal implies without spelling them out. `suspects` are the state's columns that it names."""
-    if code == "not_numbers" and fault.at:
-        if fault.at == "reward":
-            fault.offer(("reward", EACH_STEP, "1 for each step"))
-        for place, column in enumerate(columns):
-            if column.type == "number":
-                fault.offer((fault.at, str(place), column.name))
-    if "confirmed" in named and suspects:
-        fault.at, name = "state", columns[int(suspects[0])].name
-        fault.fixes |= {f"Leave out {name}": {"state": suspects[0]}, f"Keep {name}": {"confirmed": suspects[0]}}
+def _offer_numbers(fault: Fault, role: str, form: QueryParams, columns: list[ColumnInfo]) -> None:
+    """The numeric columns that no other list has chosen, and first those whose names suit the role."""
+    taken = {form.get(name) for name, each in FIELDS.items() if each.kind == "column"}
+    if role == "reward":
+        fault.offer(("reward", EACH_STEP, "1 for each step"))
+    for place, column in sorted(
+        enumerate(columns), key=lambda each: not (role in HINTS and suggests(each[1].name, role))
+    ):
+        if column.type == "number" and str(place) not in taken:
+            fault.offer((role, str(place), column.name))
 
 
 def _literal(text: str) -> Any:

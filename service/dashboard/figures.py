@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from kbb.models import summary
 from kbb.report import Interval
@@ -20,10 +20,14 @@ def unit_for(size: float) -> tuple[float, str]:
     return next((scale for scale in SCALES if size >= scale[0]), (1, ""))
 
 
-def figures(interval: Interval) -> tuple[str, ...]:
-    """The estimate and both ends, to the digits that the interval supports."""
+def largest(intervals: Iterable[Interval]) -> float:
+    return max(abs(end) for each in intervals for end in (each.estimate, each.low, each.high))
+
+
+def figures(interval: Interval, size: float = 0) -> tuple[str, ...]:
+    """The estimate and both ends, to the digits that the interval supports. `size` is the largest of its column."""
     ends = interval.estimate, interval.low, interval.high
-    unit, suffix = unit_for(max(map(abs, ends)))
+    unit, suffix = unit_for(size or largest([interval]))
     scaled = Interval(estimate=ends[0] / unit, low=ends[1] / unit, high=ends[2] / unit)
     return tuple(text + suffix for text in summary.figures(scaled))
 

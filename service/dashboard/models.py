@@ -12,7 +12,7 @@ from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from kbb.errors import InputError
-from kbb.models.choices import MOST_STATES, choices_along, finite_choices
+from kbb.models.choices import MOST_STATES, finite_choices, telling_choices
 from kbb.models.model import Model
 from kbb.models.summary import ModelSummary
 from kbb.question import OptimalPolicy
@@ -57,25 +57,24 @@ async def model_page(id: str, request: Request, context: ContextDep) -> Response
         has_episodes=_has_episodes(summary),
         thin_overlap=summary.overlap and any(overlap_warnings(summary.overlap)),
         calls=calls,
-        **_profile(model, _leading(summary, summary.importance)),
+        **_profile(model, _leading(summary)),
         **await run_in_threadpool(_policy, model),
     )
 
 
-def _leading(summary: ModelSummary, importance: dict[str, float]) -> str:
-    return next((name for name in importance if name in summary.state), summary.state[0])
+def _leading(summary: ModelSummary) -> str:
+    return next((name for name in summary.importance if name in summary.state), summary.state[0])
 
 
 def _policy(model: Model) -> dict[str, Any]:
-    """What a best policy does: in each finite state, or else along the column that most drives its choice."""
+    """What a best policy does: in each finite state, or else along a column that drives its choice."""
     summary = model.summary
     shown: dict[str, Any] = {"listed": [], "along": [], "gains": None, "most_listed": MOST_STATES}
     if not isinstance(summary.question.policy, OptimalPolicy) or len(summary.actions) < 2 or summary.policy_columns:
         return shown
     if listed := finite_choices(model):
         return shown | {"listed": listed}
-    column = _leading(summary, summary.choice_importance or summary.importance)
-    along = choices_along(model, column)
+    column, along = telling_choices(model)
     drawn = along and model.profile(column).type == "number" and len(summary.actions) <= charts.MOST_LINES
     return shown | {"along": along, "gains": charts.gains(column, along) if drawn else None}
 

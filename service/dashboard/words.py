@@ -8,7 +8,7 @@ from markupsafe import Markup, escape
 
 from kbb.data.usage import roles_in_words
 from kbb.question import ColumnsPolicy, ConstantPolicy, OptimalPolicy, Policy, RulesPolicy
-from service.dashboard.figures import figures, number
+from service.dashboard.figures import figures, largest, number
 from service.database import now
 
 POLICIES = {
@@ -81,6 +81,7 @@ FILTERS = {
     "cell": cell,
     "counted": counted,
     "figures": figures,
+    "largest": largest,
     "number": number,
     "percent": "{:.0%}".format,
     "policy": policy,

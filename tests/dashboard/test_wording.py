@@ -23,6 +23,7 @@ RULES = [
 def test_numbers_keep_one_notation_and_only_the_digits_that_they_deserve():
     assert figures(Interval(estimate=10_722_366_559, low=9.2e9, high=12.27e9)) == ("10.72B", "9.20B", "12.27B")
     assert figures(Interval(estimate=2.5e-7, low=1e-7, high=4e-7)) == ("2.50e-7", "1.00e-7", "4.00e-7")
+    assert figures(Interval(estimate=-2.1e8, low=-8e8, high=4e8), 2e9) == ("-0.21B", "-0.80B", "0.40B")
     assert [number(value, [2e-4, 5e-5]) for value in (2e-4, 5e-5)] == ["0.0002", "0.00005"]
     assert [text for _, text in Axis("", [2019, 2021], whole=True).marks] == ["2019", "2020", "2021"]
     assert [text for _, text in Axis("", [0, 2e-4]).marks] == ["0", "0.00005", "0.0001", "0.00015", "0.0002"]
@@ -69,3 +70,10 @@ def test_a_refusal_is_put_at_its_field_with_its_settings(detail, at, fixes):
     fault = fault_of(InputError("any", detail), form, INFO.columns)
     assert (fault.at, list(fault.fixes.values())) == (at, fixes)
     assert "columns." not in fault.text and '""' not in fault.text
+
+
+def test_the_likeliest_rewards_are_offered_first():
+    info = tables.read({name: [1] for name in ["who", *"abcdefg", "revenue"]} | {"plan": ["basic"]}).info
+    form = filled(Question(gamma=0.5, columns={"episode": "who", "reward": "plan"}), info.columns)
+    fault = fault_of(InputError("not_numbers", "`columns.reward` needs numbers."), form, info.columns)
+    assert list(fault.fixes)[:3] == ["1 for each step", "revenue", "a"]

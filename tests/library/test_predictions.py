@@ -6,6 +6,7 @@ import pytest
 
 import kbb
 from kbb.models import model as model_module
+from kbb.models.choices import telling_choices
 
 A_AND_B = [{"state": "A"}, {"state": "B"}]
 
@@ -107,3 +108,19 @@ def test_many_states_and_actions_are_answered_in_blocks():
     np.testing.assert_allclose(many.values, [999, 1000] * 10_000)
     assert many.actions == model.predict(A_AND_B, ["actions"]).actions * 10_000
     np.testing.assert_array_equal(model.predict(A_AND_B * 600, ["q"]).q[-2:], model.predict(A_AND_B, ["q"]).q)
+
+
+def test_choices_are_shown_along_a_column_that_changes_them():
+    """Selling earns x and holding 0.5, and `size` adds far more to both."""
+    rng = np.random.default_rng(0)
+    x, size, sells = rng.random(400), rng.random(400), rng.random(400) < 0.5
+    log = {
+        "x": x,
+        "size": size,
+        "action": np.where(sells, "sell", "hold"),
+        "reward": np.where(sells, x, 0.5) + 9 * size,
+    }
+    model = kbb.evaluate(log, 0, state=["size", "x"], policy="optimal", method="lstd")
+    model.summary.choice_importance = {"size": 0.6, "x": 0.4}  # as noise may rank them
+    column, along = telling_choices(model)
+    assert (column, along[0].action, along[-1].action) == ("x", "hold", "sell")
