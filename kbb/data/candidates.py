@@ -39,8 +39,9 @@ def in_order(table: Table, episode: str | None, time: str) -> Floats:
     """(2, m) the times of each row and of the next in its episode."""
     times = times_of(table, time)
     ids = episode_ids(table, episode) if episode else np.zeros(table.rows, np.intp)
-    order = np.lexsort((times, ids))
-    return np.array([times[order[:-1]], times[order[1:]]])[:, np.diff(ids[order]) == 0]
+    rows, opens = by_episode(np.arange(table.rows), ids, times)
+    goes_on = ~opens[1:]
+    return np.array([times[rows[:-1][goes_on]], times[rows[1:][goes_on]]])
 
 
 class Candidates:

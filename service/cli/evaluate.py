@@ -15,6 +15,7 @@ import click
 
 from service.cli import arguments
 from service.cli.roles import SEVERAL, role_options
+from service.processes.importing import for_good
 
 if TYPE_CHECKING:
     from kbb.question import Question
@@ -96,8 +97,9 @@ def evaluate(
     FILE may be a folder or a quoted glob of parts. A role that is left out is taken from its conventional column name;
     '' says that no column has it. With --server, FILE may also be the id of a stored dataset or MDP.
     """
-    from kbb.models.summary import ModelSummary
-    from kbb.shards import Workplace
+    with for_good():
+        from kbb.models.summary import ModelSummary
+        from kbb.shards import Workplace
 
     arguments.refuse_overwriting(output, file)
     source, question = Source(file, spec, read or {}), _question(**asked)
@@ -161,9 +163,10 @@ def _unused_name(source: Path) -> Path:
 def _here(
     source: Source, question: Question, output: Path, on_iteration: OnIteration, workplace: Workplace
 ) -> dict[str, Any]:
-    import kbb
-    from kbb import evaluation, tables
-    from kbb.question import ModelPolicy
+    with for_good():
+        import kbb
+        from kbb import evaluation, tables
+        from kbb.question import ModelPolicy
 
     earlier = kbb.load(question.policy.model) if isinstance(question.policy, ModelPolicy) else None
     options = tables.ReadOptions.model_validate(source.fields)

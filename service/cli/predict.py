@@ -12,6 +12,7 @@ import click
 
 from service.cli import arguments
 from service.cli.output import print_json_rows, table_format, write
+from service.processes.importing import for_good
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -87,10 +88,11 @@ def _here(
     rows: Literal["all", "latest"],
     steps_left: int | None,
 ) -> Iterator[pa.RecordBatch]:
-    import kbb
-    from kbb.tables import ReadOptions, read
+    with for_good():
+        from kbb import load
+        from kbb.tables import ReadOptions, read
 
-    loaded, table = kbb.load(model), read(file, ReadOptions.model_validate(fields))
+    loaded, table = load(model), read(file, ReadOptions.model_validate(fields))
     return loaded.score(table, table.names if keep is None else keep, include, rows=rows, steps_left=steps_left)
 
 

@@ -11,6 +11,7 @@ import click
 
 from service.cli import arguments
 from service.cli.roles import ROLES, flag_of
+from service.processes.importing import for_good
 
 if TYPE_CHECKING:
     from kbb.question import Layout
@@ -25,9 +26,11 @@ def propose(file: str, layout: Layout | None, read: dict[str, str] | None) -> No
 
     What the rows do not settle is left out. It is only a guess, so read it before you run it.
     """
-    import kbb
+    with for_good():
+        from kbb import tables
+        from kbb.data import proposal
 
-    found = kbb.propose(file, layout, reading=read)
+    found = proposal.propose(tables.read(file, tables.ReadOptions.model_validate(read or {})), layout).keywords
     if found.keys() == {"gamma"}:
         raise click.ClickException("The rows do not settle what the table is. Say what a row is with --layout.")
     words = [word for name, value in found.items() for word in (flag_of(name), _as_argument(value))]

@@ -23,7 +23,6 @@ from kbb.tables.readers import (
     delimited,
     excel,
     frames,
-    hdf5,
     minari,
     parts,
     records,
@@ -180,6 +179,8 @@ def _open_npz(upload: Upload) -> Source:
 
 
 def _hdf5_steps(upload: Upload, parsing: Parsing) -> Iterator[pa.Table]:
+    from kbb.tables.readers import hdf5  # slow to import, and few tables need it
+
     with hdf5.open_checked(upload.path, upload.limits) as file:
         if minari.is_hdf5_log(file):
             parsing.format = "minari"

@@ -7,7 +7,6 @@ from functools import partial
 from itertools import chain, islice
 from typing import Any
 
-import openpyxl
 import pyarrow as pa
 
 from kbb.errors import InputError
@@ -33,6 +32,8 @@ def read_workbook(upload: Upload, member_sizes: dict[str, int]) -> Source:
 
 
 def _batches(upload: Upload, source: Source) -> Iterator[pa.Table]:
+    import openpyxl  # slow to import, and few tables need it
+
     options, parsing = upload.options, source.parsing
     with upload.path.open("rb") as file:
         # A program that writes formulas leaves their results to Excel, and stores nothing or 0 in their place.

@@ -14,7 +14,7 @@ from kbb.errors import InputError
 from kbb.tables.info import Parsing
 from kbb.tables.nesting import member_name
 from kbb.tables.options import ReadLimits
-from kbb.tables.readers import archives, columnar, hdf5, json_text, steps
+from kbb.tables.readers import archives, columnar, json_text, steps
 from kbb.tables.readers.source import Source, Upload
 
 _EPISODE_GROUP = re.compile(r"episode_(\d+)")
@@ -69,6 +69,8 @@ def _discrete(name: str, space: dict[str, Any]) -> Iterator[str]:
 
 
 def _zipped_episodes(upload: Upload, members: list[re.Match[str]]) -> Iterator[pa.Table]:
+    from kbb.tables.readers import hdf5  # slow to import, and few tables need it
+
     files = defaultdict(list)
     with zipfile.ZipFile(upload.path) as archive:
         for member in members:
