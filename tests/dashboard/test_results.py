@@ -61,3 +61,22 @@ def test_a_link_signs_in_from_another_site_and_a_token_returns_to_the_page(brows
         page.fill("[name=token]", server.token)
         page.keyboard.press("Enter")
         expect(page.locator("h1")).to_have_text("Value of the logged policy")
+
+
+def test_a_result_is_deleted_once_that_is_confirmed(open_page, server, job):
+    page = open_page(server)
+    listed = page.locator(f"a[href='/jobs/{job['id']}']")
+    listed.click()
+    page.wait_for_url("**/models/*")
+    result = page.url
+    page.once("dialog", lambda question: question.dismiss())
+    press(page, "Delete")
+    page.reload()
+    expect(page.locator("#value")).to_be_visible()
+
+    page.once("dialog", lambda question: question.accept())
+    press(page, "Delete")
+    expect(page.locator("h1")).to_have_text("What is your policy worth?")
+    expect(listed).to_have_count(0)
+    page.goto(result)
+    expect(page.locator("h1")).to_have_text("Nothing here")
