@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from kbb.arrays import Floats
@@ -13,19 +15,23 @@ from kbb.learners.boosting import Booster, Shape
 
 ROWS_PER_ACTION = 40  # in a leaf, so that an action is not taken for rare by chance
 MOST_ROWS = 20_000
+LEAST_VARIANCE = 0.025
 LEAST_PROPENSITY = 0.1  # of a uniform policy's, below which an estimate is not believed
 
 
 def fit_behaviour(data: Transitions, rng: np.random.Generator) -> Behaviour:
     rows = rng.permutation(len(data))[:MOST_ROWS]
-    booster = Booster(data.states[data.state_index[rows]], data.levels > 0)
-    shape = Shape(
-        trees=6 + 36 // data.n_actions,
-        depth=5,
-        rate=0.4,
-        leaf_rows=min(ROWS_PER_ACTION * data.n_actions, len(rows) / 8),
-    )
-    trees = Trees.join([booster.fit(1.0 * (data.taken[rows] == a), shape) for a in range(data.n_actions)])
+    states = data.states[data.state_index[rows]]
+    booster, leaf_rows = Booster(states, data.levels > 0), min(ROWS_PER_ACTION * data.n_actions, len(rows) / 8)
+    shape = Shape(trees=4 + 12 // data.n_actions, depth=4, rate=0.7, leaf_rows=leaf_rows)
+
+    def chance(taken: Floats) -> Trees:
+        """Weighted by a first fit's precision, so that noise does not spill into states where an action is untried."""
+        rough = booster.fit(taken, replace(shape, trees=2, rate=1.0))(states)[:, 0].clip(0, 1)
+        precision = 1 / (rough * (1 - rough) + LEAST_VARIANCE)
+        return booster.fit(taken, shape, precision / precision.mean())
+
+    trees = Trees.join([chance(1.0 * (data.taken[rows] == action)) for action in range(data.n_actions)])
     return Behaviour(trees, core_limits(data))
 
 
