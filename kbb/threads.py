@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -23,6 +23,7 @@ CHUNK = 2048  # rows whose features stay in the processor's cache
 POOL = "kbb-fit"
 
 _budget: int | None = None
+_aside: set[Future[Any]] = set()  # under way, each on a thread of the budget
 
 
 def set_budget(threads: int) -> None:
@@ -32,8 +33,11 @@ def set_budget(threads: int) -> None:
 
 
 def budget() -> int:
+    """The threads that this one may spread its work over. Work that is already on a pool's thread stays on it."""
+    if threading.current_thread().name.startswith(POOL):
+        return 1
     pools = _pools().select(user_api="openmp").info()
-    return _budget or (pools[0]["num_threads"] if pools else os.cpu_count()) or 1
+    return max((_budget or (pools[0]["num_threads"] if pools else os.cpu_count()) or 1) - len(_aside), 1)
 
 
 def serial_blas() -> AbstractContextManager[Any]:
@@ -41,12 +45,24 @@ def serial_blas() -> AbstractContextManager[Any]:
 
 
 def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """`work` on each item, in order. Work that is already on a pool's thread stays on it."""
+    """`work` on each item, in order."""
     items = list(items)
-    if len(items) < 2 or threading.current_thread().name.startswith(POOL) or (threads := budget()) == 1:
+    if len(items) < 2 or (threads := budget()) == 1:
         return [work(item) for item in items]
     with ThreadPoolExecutor(threads, POOL) as pool:
         return list(pool.map(work, items))
+
+
+@contextmanager
+def meanwhile(work: Callable[[], R], wanted: bool = True) -> Iterator[Callable[[], R]]:
+    """Do `work` beside the block, if a thread is free. What this gives waits for the result, or else does the work."""
+    if not wanted or budget() == 1:
+        yield work
+        return
+    with serial_blas(), ThreadPoolExecutor(1, POOL) as pool:
+        _aside.add(future := pool.submit(work))
+        future.add_done_callback(_aside.discard)
+        yield future.result
 
 
 def chunks(rows: int, size: int = CHUNK) -> list[slice]:

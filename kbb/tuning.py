@@ -30,11 +30,11 @@ class Tuning:
     ending_trees: bool = switch("target", "optimal")  # likewise an action's effect on endings
     value_trees: bool = switch("logged", "target")  # corrections cannot sharpen a wall that smooth features blurred
     leaf_lstd: bool = switch("logged")  # a regression alone keeps much of the blur that was in its targets
-    residual_trees: bool = switch("logged", "target")  # the paper's own step
     repeats: bool = switch("target", "optimal")  # switching costs and fatigue hide among all the pairs of actions
 
     # The search for the best policy
     smoother_contrasts: bool = switch("optimal")  # a saturated basis's misfit passes for differences between actions
+    short_search: bool = switch("optimal")  # further steps seek that misfit out, and walk in circles
     traps: bool = switch("optimal")  # a fitted Q hardly notices an action that goes nowhere
 
 

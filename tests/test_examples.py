@@ -1,10 +1,13 @@
 """The worked examples, against rollouts of the simulation behind the example log and against a closed form."""
 
 import runpy
+from itertools import combinations
 
 import numpy as np
 import pytest
+from scipy.special import expit, ndtr
 
+import kbb
 from kbb import examples
 from tests.tools import ROOT
 
@@ -61,3 +64,29 @@ def test_next_year():
     spent = np.bincount(later["customer"], later["amount"], 6001)[forecast["customer"]]
     assert forecast["value"].to_numpy().sum() == pytest.approx(spent.sum(), rel=0.15)
     assert np.corrcoef(forecast["value"], spent)[0, 1] > 0.7
+
+
+def best_action_values(gamma):
+    """(engagement in hundredths, tenure, plan, offer) by value iteration on the example's own laws."""
+    grid, edges = np.linspace(0, 1, 101), np.r_[-np.inf, np.linspace(0.005, 0.995, 100), np.inf]
+    level, tenure, plan, offer = np.ix_(grid, range(13), range(3), range(3))
+    reward = examples.PRICES[plan] * np.where(offer == 2, 0.75, 1) + 4 * level - 0.3 * (offer == 1)
+    stays = expit(0.6 + 4.2 * level + 0.04 * tenure - 0.15 * plan + 1.2 * (offer == 2) * (1 - level))
+    means = grid + 0.12 * (0.5 - grid) + np.outer([0, 0.04, 0.06], 1 - grid)
+    moves, q = np.diff(ndtr((edges - means[:, :, None]) / 0.07)), 0 * stays
+    for _ in range(200):
+        q = reward + gamma * stays * np.einsum("aef,ftp->etpa", moves, q.max(3)[:, [*range(1, 13), 12]], optimize=True)
+    return q
+
+
+def test_the_seed_hardly_changes_the_offers_where_the_choice_matters():
+    log, state = examples.subscribers(), ["engagement", "tenure", "plan"]
+    roles = {"episode": "customer", "time": "month", "action": "offer", "reward": "revenue", "terminal": "churned"}
+    models = [kbb.evaluate(log, 0.95, state=state, policy="optimal", seed=seed, **roles) for seed in range(3)]
+    level, tenure, plan = (log[name].to_numpy() for name in state)
+    places = np.rint(100 * level).astype(int), tenure.clip(max=12), examples.PLANS.searchsorted(plan.astype(str))
+    q = np.sort(best_action_values(0.95)[places])
+    matters = q[:, -1] > 1.01 * q[:, -2]
+    offers = [np.array(model.predict(log).actions)[matters] for model in models]
+    assert matters.mean() > 0.25
+    assert np.mean([one != other for one, other in combinations(offers, 2)]) < 0.05

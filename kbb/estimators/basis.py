@@ -14,6 +14,7 @@ import numpy as np
 from scipy.linalg import helmert
 
 from kbb.arrays import Flags, Floats, Ints
+from kbb.estimators.probes import Probes
 from kbb.functions.smooth import Smooth
 from kbb.functions.trees import Trees
 from kbb.functions.values import Expansion, LearnedFunction
@@ -59,6 +60,10 @@ class Basis:
         blocks[self.varying : self.n_actions * self.varying] += 1
         return blocks
 
+    @cached_property
+    def probes(self) -> Probes:
+        return Probes(self.blocks, self.size)
+
     def by_coefficient(self, by_feature: Floats | Ints) -> np.ndarray:
         """(smooth_size,) from a number for each of a design's smooth features, (p,)."""
         return np.append(np.tile(by_feature[: self.varying], self.n_actions), by_feature[self.varying :])
@@ -94,16 +99,16 @@ class Basis:
             [(self.contrasts.T @ sums[:copied].reshape(self.n_actions, -1)).reshape(copied, -1), sums[copied:]]
         )
 
-    def expansion(self, theta: Floats, tilts: Floats | None = None) -> Expansion:
+    def expansion(self, theta: Floats, tilts: list[Floats] | None = None) -> Expansion:
         """The functions with coefficients (size, c), with all trees joined so that they predict in one pass.
 
-        `tilts`, (t, folds, c), adds to the weights of each learned function's versions.
+        `tilts` has a (versions, c) for each learned function, which adds to the weights of its versions.
         """
         functions, weights = [], [np.zeros((0, theta.shape[1]))]
         for at in sorted(range(len(self.learned)), key=lambda at: isinstance(self.learned[at][0], Trees)):
             versions = self.learned[at]
             shares = np.tile(theta[self.smooth_size + at] / len(versions), (len(versions), 1))
-            shares += 0 if tilts is None or len(versions) == 1 else tilts[at]
+            shares += 0 if tilts is None else tilts[at]
             if shares.any():
                 functions += versions
                 weights.append(shares)

@@ -19,13 +19,12 @@ import numpy as np
 
 from kbb.arrays import Flags, Floats
 from kbb.estimators.basis import Versions
-from kbb.estimators.boosting import OnFit, boost, grown, learn, level_learners, out_of_fold, tree_learner
+from kbb.estimators.boosting import OnFit, boost, grown, learn, level_learners, out_of_fold, tree_columns, tree_learner
 from kbb.estimators.design import Design, Stored
 from kbb.estimators.lstd import Factorisation, Fit
 from kbb.estimators.moments import Moments, extend_moments, moments_of
 from kbb.estimators.sample import Sample
-from kbb.learners.boosting import Booster
-from kbb.learners.folds import SHAPE, Learner
+from kbb.learners.folds import Learner, TreeLearner
 from kbb.report import StopReason
 
 # Multiples of LSTD's ridges. An auxiliary function that is free to fit the noise brings the bias back.
@@ -79,7 +78,7 @@ def bellman_residual_minimisation(fit: Fit, on_fit: OnFit, rounds: int, boosted:
     trees = tree_learner(fit)
 
     def step(learner: Learner, fit: Minimax) -> Minimax:
-        versions, data = learn(learner, sample, fit.td_errors), sample.data
+        versions, data = learn(learner, sample.weight, fit.td_errors), sample.data
         values = out_of_fold(sample, versions)
         f = fit.q[data.state_index, data.taken]
         h = f + values[data.state_index, data.taken] * np.sqrt(np.mean(fit.td_errors**2))  # `learn` scales its target
@@ -87,24 +86,24 @@ def bellman_residual_minimisation(fit: Fit, on_fit: OnFit, rounds: int, boosted:
         if evidence.sum() <= np.linalg.norm(evidence):  # this h shows no more of a residual than h = f does
             return fit
         fit = _grown(fit, versions, values, auxiliary=learner is trees)
-        return _grown(fit, *_descent(sample, values), auxiliary=False) if learner is trees else fit
+        return _grown(fit, *_descent(fit, values), auxiliary=False) if learner is trees else fit
 
     return boost(
         saddle, [], [partial(step, each) for each in (*level_learners(sample), trees)], rounds, on_fit, material=-np.inf
     )
 
 
-def _descent(sample: Sample, residual: Floats) -> tuple[Versions, Floats]:
+def _descent(fit: Fit, residual: Floats) -> tuple[Versions, Floats]:
     """Trees along the loss's negative gradient: the fitted residual where a step leaves, less it where it arrives."""
-    data = sample.data
+    sample, data = fit.sample, fit.sample.data
     pull = sample.weight * residual[data.state_index, data.taken]
     onward = (pull * data.discount)[:, None] * sample.policy(data.next_index)
     rows, actions = np.nonzero(onward)
-    states = data.states[np.append(data.state_index, data.next_index[rows])]
-    booster = Booster.on_pairs(states, data.levels, np.append(data.taken, actions), data.n_actions)
+    pairs = np.append(data.state_index, data.next_index[rows]), np.append(data.taken, actions)
+    trees = TreeLearner(data, np.append(sample.fold, sample.fold[rows]) % 2, tree_columns(fit), pairs)
     direction = np.append(pull, -onward[rows, actions])
-    function = booster.fit(direction / direction.std(), SHAPE)
-    return [function], function.q(data.states, data.n_actions)[:, :, 0]
+    versions = learn(trees, np.ones(len(direction)), direction)
+    return versions, out_of_fold(sample, versions)
 
 
 def _grown(fit: Minimax, function: Versions, values: Floats, auxiliary: bool) -> Minimax:

@@ -49,6 +49,11 @@ class Design(ABC):
         rows, actions = np.nonzero(amounts)
         return self.sums(states[rows], actions, amounts[rows, actions], bins[rows], n_bins)
 
+    def weighted_sums(self, states: Ints, amounts: Floats) -> Floats:
+        """(size, c) as `mixed_sums` in one bin, for c sets of amounts, (len(states), c, n_actions)."""
+        bins = np.zeros(len(states), int)
+        return np.hstack([self.mixed_sums(states, each, bins, 1) for each in amounts.swapaxes(0, 1)])
+
     @cached_property
     def squares(self) -> Floats:
         """(size,) about each feature's mean square."""
@@ -78,6 +83,13 @@ class Stored(Design):
     def sums(self, states: Ints, actions: Ints, amounts: Floats, bins: Ints, n_bins: int) -> Floats:
         smooth, learned = _binned(self.smooth, self.learned, states, actions, amounts, bins, n_bins)
         return self._laid_out(smooth, learned)
+
+    def weighted_sums(self, states: Ints, amounts: Floats) -> Floats:
+        flat = amounts.reshape(len(states), amounts.shape[1] * amounts.shape[2]).astype(np.float32)
+        smooth = np.zeros((flat.shape[1], self.smooth.shape[1]))
+        for rows in chunks(len(states), CHUNK // 8):
+            smooth += flat[rows].T @ self.smooth[states[rows]]
+        return self._laid_out(smooth, np.tensordot(amounts, self.learned[states], ([0, 2], [0, 1])))
 
     def covering(self, *states: Ints) -> tuple[Stored, list[Ints]]:
         return self, list(states)
@@ -116,8 +128,14 @@ class Streamed(Design):
         return np.sum(in_parallel(share, range(SHARES)), axis=0)
 
     def covering(self, *states: Ints) -> tuple[Stored, list[Ints]]:
-        distinct, places = np.unique(states, return_inverse=True)
-        return store(self.basis, self.states[distinct]), list(places.reshape(len(states), -1))
+        held, places = distinct(*states)
+        return store(self.basis, self.states[held]), places
+
+
+def distinct(*states: Ints) -> tuple[Ints, list[Ints]]:
+    """The states that occur in arrays of one length, and each array's places among them."""
+    found, places = np.unique(states, return_inverse=True)
+    return found, list(places.reshape(len(states), -1))
 
 
 def store(basis: Basis, states: Floats) -> Stored:

@@ -39,6 +39,7 @@ def conclude(fit: Fit, stop_reason: StopReason, logged: Floats | None, served: b
         biases += [beyond, doubt, unseen]
     through_laws = sample.innovations.influence(data, weights) if sample.innovations else 0
     value, q = linear_value(fit, with_errors=served), unit * (fit.q + missed)
+    free = len(fit.design.basis.learned) - len(fit.pinned)
     return Evaluation(
         value=raised(value, unit * missed),
         stop_reason=stop_reason,
@@ -57,7 +58,7 @@ def conclude(fit: Fit, stop_reason: StopReason, logged: Floats | None, served: b
         settings={
             "features": len(fit.design.basis.smooth.centres),
             "learned_functions": len(fit.design.basis.learned),
-            "degrees_of_freedom": float(fit.degrees_of_freedom.sum()) if served else 0.0,
+            "degrees_of_freedom": float(fit.degrees_of_freedom.sum() + free) if served else 0.0,
             "ridge": float(fit.ridges[2 * KERNEL]) if len(fit.ridges) > 2 * KERNEL else 0.0,
             "lambda": fit.sample.trace,
         },
@@ -100,6 +101,10 @@ def error_functions(fit: Fit) -> Expansion:
     basis, noise = fit.design.basis, fit.noise_of(fit.held_out_errors + fit.sample.control_variate)
     shift = (fit.undersmoothed.theta - fit.theta) * BIAS_SHARE
     draws = np.column_stack([fit.undersmoothed.whole(noise), shift, np.zeros((basis.size, FOLDS))])
-    tilts = np.zeros((len(basis.learned), FOLDS, draws.shape[1]))
-    tilts[:, :, -FOLDS:] = fit.theta[basis.smooth_size :, None, None] * (np.eye(FOLDS) - 1 / FOLDS) / np.sqrt(FOLDS)
-    return basis.expansion(fit.sample.unit * draws, fit.sample.unit * tilts)
+    tilts = []
+    for weight, versions in zip(fit.theta[basis.smooth_size :], basis.learned, strict=True):
+        count = len(versions)
+        tilts.append(
+            np.pad(weight * (np.eye(count) - 1 / count) / np.sqrt(count), ((0, 0), (draws.shape[1] - count, 0)))
+        )
+    return basis.expansion(fit.sample.unit * draws, [fit.sample.unit * each for each in tilts])

@@ -20,6 +20,7 @@ from kbb.estimators.boosting import (
     learn,
     level_learners,
     out_of_fold,
+    paid,
     retuned,
     tree_learner,
 )
@@ -37,22 +38,29 @@ FEW_ACTIONS = 6
 
 
 def krylov_bellman_boosting(fit: Fit, on_fit: OnFit, rounds: int) -> tuple[Fit, StopReason]:
-    sample, tuning, data, trees = fit.sample, fit.sample.tuning, fit.sample.data, tree_learner(fit)
+    sample, tuning, data = fit.sample, fit.sample.tuning, fit.sample.data
+    trees, quick = tree_learner(fit), tree_learner(fit, folds=2)  # a clear signal shows in half the rows
     once: list[Step] = []
     if tuning.reward_trees and np.ptp(data.reward):
-        once.append(lambda fit: if_significant(fit, learn(trees, sample, data.reward)))
+        once.append(lambda fit: if_significant(fit, learn(quick, sample.weight, data.reward)))
     if tuning.ending_trees and data.n_actions > 1 and 0 == data.discount.min() < data.discount.max():
-        once.append(partial(ending_step, trees))
+        once.append(partial(ending_step, quick))
     if tuning.repeats and data.n_actions > 1:
         once += [partial(if_significant, versions=[each], either_sign=True) for each in last_actions(data)]
     steps: list[Step] = [partial(residual_step, each) for each in level_learners(sample)]
-    steps += [partial(value_step, trees)] * tuning.value_trees + [partial(residual_step, trees)] * tuning.residual_trees
-    return boost(fit, once, steps, rounds, on_fit)
+    return boost(fit, once, [*steps, partial(tree_step, quick, trees)], rounds, on_fit)
+
+
+def tree_step(quick: TreeLearner, trees: TreeLearner, fit: Fit) -> Fit:
+    """Trees on the residual stop at once if there is little to find. Only where they pay are trees given all of Q."""
+    corrected = residual_step(quick, fit)
+    suits_trees = bool(fit.pinned) or paid(fit, corrected)
+    return value_step(trees, corrected) if suits_trees and fit.sample.tuning.value_trees else corrected
 
 
 def residual_step(learner: Learner, fit: Fit) -> Fit:
     """Fit the Bellman residual, as the paper does, but over several steps: that is nearer to the values' own error."""
-    return if_significant(fit, learn(learner, fit.sample, fit.sample.lambda_returns(fit.td_errors)))
+    return if_significant(fit, learn(learner, fit.sample.weight, fit.sample.lambda_returns(fit.td_errors)))
 
 
 def ending_step(trees: TreeLearner, fit: Fit) -> Fit:
@@ -60,7 +68,7 @@ def ending_step(trees: TreeLearner, fit: Fit) -> Fit:
     data = fit.sample.data
     if not (lost := -data.expect(fit.q)[data.state_index] * (data.discount == 0)).any():
         return fit
-    versions = learn(trees, fit.sample, lost)
+    versions = learn(trees, fit.sample.weight, lost)
     larger = if_significant(fit, versions)
     for action in range(data.n_actions if larger is not fit and data.n_actions <= FEW_ACTIONS else 0):
         larger = if_significant(larger, [UnderAction(cast(Trees, each), action) for each in versions], either_sign=True)

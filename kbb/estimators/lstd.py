@@ -8,19 +8,19 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.linalg import lapack, lu_factor, lu_solve
+from scipy.linalg import lapack, lu_factor, lu_solve, solve_triangular
 
 from kbb.arrays import Floats, Ints
 from kbb.estimators.design import Design
 from kbb.estimators.moments import Moments, moments_of
 from kbb.estimators.sample import CLUSTERS, FOLDS, Sample
 from kbb.functions.smooth import KERNEL
-from kbb.threads import in_parallel
 
 UNDERSMOOTHING = 10.0  # by which an undersmoothed fit divides the ridges
 MOST_UNDERSMOOTHED = 5e-4  # its largest ridge, as a share of a block's sum of squares
 MOST_VARIATION = 4.0  # of an occupancy: the sum of its sizes over its sum
 PINNING = 1e12  # a ridge, for each row, that leaves the data no say
+FOLD_STEPS = 5  # towards the solution without a fold
 JITTER = 1e-7  # of a feature's sum of squares, which is what float32 leaves uncertain
 
 
@@ -66,7 +66,9 @@ class Fit:
         return moments_of(self.sample.myopic(), self.design)
 
     def solver(self, a: Floats) -> Factorisation:
-        return Factorisation.of(a + np.diag(self.ridge))
+        ridged = np.array(a, order="F")  # as LAPACK holds it, which saves another copy
+        ridged[np.diag_indices(len(a))] += self.ridge
+        return Factorisation.of(ridged)
 
     @cached_property
     def whole(self) -> Factorisation:
@@ -78,13 +80,15 @@ class Fit:
 
     @cached_property
     def fold_thetas(self) -> Floats:
-        """(size, FOLDS) the solutions without each fold."""
-        a, b = self.moments.whole
+        """(size, FOLDS) the solutions without each fold, by fixed-point steps that reuse the whole's factors.
 
-        def without(fold: int) -> Floats:
-            return self.solver(a - self.moments.a[fold])(b - self.moments.b[fold] + self.pull)
-
-        return np.column_stack(in_parallel(without, range(FOLDS)))
+        A step leaves of the error the fold's share of the evidence, which is typically a quarter.
+        """
+        moments, thetas = self.moments, np.tile(self.theta[:, None], FOLDS)
+        others = (moments.whole[1] + self.pull - moments.b).T
+        for _ in range(FOLD_STEPS):
+            thetas = self.whole(others + (moments.a @ thetas.T[:, :, None])[:, :, 0].T)
+        return thetas
 
     @cached_property
     def q(self) -> Floats:
@@ -129,14 +133,26 @@ class Fit:
         return sums - sums.sum(1, keepdims=True) * np.bincount(sample.clusters, minlength=CLUSTERS) / len(amounts)
 
     @cached_property
-    def sensitivity(self) -> Floats:
-        """(size, size) how the coefficients move with b."""
-        return self.whole.matrix()
+    def _probed(self) -> tuple[Floats, Floats]:
+        """D times the probes, and F / D times them. F = (A + ridge)^-1 A takes the true coefficients to the fitted.
+
+        D is the ridge's square root. It changes no trace, and keeps the entries of D F / D small in any unit.
+        """
+        probes, scale = self.design.basis.probes, np.sqrt(self.ridge)
+        return probes.scaled(scale).toarray(), self.whole(self.moments.whole[0] @ probes.scaled(1 / scale))
 
     @cached_property
     def degrees_of_freedom(self) -> Floats:
-        """(size,) the share of each coefficient that the data decide, rather than the ridge."""
-        return np.clip(np.einsum("ij,ji->i", self.sensitivity, self.moments.whole[0]), 0, 1)
+        """By block, Σf: the number of coefficients that the data decide, rather than the ridge."""
+        traces = self.design.basis.probes.traces(*self._probed, len(self.ridges))
+        return np.clip(traces, 0, self.by_block(np.ones(len(self.ridge))))
+
+    @property
+    def undecided(self) -> Floats:
+        """By block, Σf(1 - f), which is large where the data and the ridge have an equal say."""
+        left, right = self._probed
+        shrunk = self.ridge[:, None] * self.whole.transposed(left)  # 1 - F is (A + ridge)^-1 ridge
+        return self.design.basis.probes.traces(shrunk, right, len(self.ridges))
 
     @cached_property
     def undersmoothed(self) -> Fit:
@@ -158,8 +174,8 @@ class Fit:
     @property
     def saturation(self) -> float:
         """The share of the kernel's features that the data put to use. Near 1, more would help."""
-        kernel = np.flatnonzero(self.design.basis.blocks == 2 * KERNEL)
-        return float(self.degrees_of_freedom[kernel].sum() / max(len(kernel), 1))
+        count = np.count_nonzero(self.design.basis.blocks == 2 * KERNEL)
+        return float(self.degrees_of_freedom[2 * KERNEL] / count) if count else 0.0
 
     def by_block(self, values: Floats) -> Floats:
         blocks = self.design.basis.blocks
@@ -168,7 +184,7 @@ class Fit:
     def mean_basis(self, states: Ints, weights: Floats) -> Floats:
         """(size,) its product with theta is the weighted sum of V at those states."""
         amounts = weights[:, None] * self.sample.policy(states)
-        return self.design.mixed_sums(states, amounts, np.zeros(len(states), int), 1)[:, 0]
+        return self.design.weighted_sums(states, amounts[:, None])[:, 0]
 
     def occupancy(self, mean_basis: Floats) -> Floats:
         """(n,) how the function `mean_basis @ theta` moves with each reward."""
@@ -194,7 +210,12 @@ class Factorisation:
         solved = lu_solve(self.factors, b, trans=1, check_finite=False)
         return solved if self.first is None else self.first.T @ solved
 
-    def matrix(self) -> Floats:
-        if self.first is not None:
-            return lu_solve(self.factors, self.first, check_finite=False)
-        return lapack.dgetri(*self.factors, lwork=64 * len(self.factors[0]))[0]
+    def bordered(self, column: Floats, row: Floats, corner: float) -> Factorisation:
+        """Of the matrix with one more column and row, at the cost of a solve."""
+        (lu, pivots), size = self.factors, len(row)
+        larger, swapped = np.empty((size + 1, size + 1), order="F"), lapack.dlaswp(column[:, None], pivots)[:, 0]
+        larger[:size, :size] = lu
+        larger[:size, size] = solve_triangular(lu, swapped, lower=True, unit_diagonal=True, check_finite=False)
+        larger[size, :size] = solve_triangular(lu, row, trans=1, check_finite=False)
+        larger[size, size] = corner - larger[size, :size] @ larger[:size, size]
+        return Factorisation((larger, np.append(pivots, np.int32(size))), None)

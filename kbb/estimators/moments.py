@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from kbb.arrays import Floats, Ints
-from kbb.estimators.design import Design, Stored
+from kbb.estimators.design import Design, Stored, distinct
 from kbb.estimators.sample import FOLDS, RUN, Sample
 from kbb.threads import CHUNK, chunks, in_parallel
 
@@ -39,15 +39,17 @@ class Moments:
 def moments_of(sample: Sample, design: Design) -> Moments:
     basis, returns = design.basis, sample.lambda_returns(sample.data.reward - sample.control_variate)
 
-    def fold_equations(rows: Ints) -> tuple[Floats, Floats]:
-        sums = np.zeros((basis.size, basis.size + 1))
+    moments = Moments(np.empty((FOLDS, basis.size, basis.size)), np.empty((FOLDS, basis.size)))
+
+    def fill(fold: int) -> None:
+        rows, sums = sample.fold_rows[fold], np.zeros((basis.size, basis.size + 1))
         for chunk in chunks(len(rows), CHUNK * min(basis.n_actions, 2)):
             _add_rows(sample, design, rows[chunk], returns, sums)
         equations = basis.to_contrasts(sums)
-        return basis.to_contrasts(equations[:, :-1].T).T, equations[:, -1]
+        moments.a[fold], moments.b[fold] = basis.to_contrasts(equations[:, :-1].T).T, equations[:, -1]
 
-    a, b = zip(*in_parallel(fold_equations, sample.fold_rows), strict=True)
-    return Moments(np.stack(a), np.stack(b))
+    in_parallel(fill, range(FOLDS))
+    return moments
 
 
 def _add_rows(sample: Sample, design: Design, rows: Ints, returns: Floats, sums: Floats) -> None:
@@ -90,15 +92,23 @@ def _sum_runs(d: Floats, carry: Floats) -> None:
 
 
 def extend_moments(moments: Moments, sample: Sample, design: Stored) -> Moments:
-    """With a row and a column for the design's newest function, at the cost of a few passes over the rows."""
+    """With a row and a column for the design's newest function, at the cost of one pass over the states."""
     data, values = sample.data, design.learned[:, :, -1].astype(float)
     instrument = sample.weight * values[data.state_index, data.taken]
-    differences = sample.lambda_returns(data.reward - data.td_errors(values))
-    a = np.pad(moments.a, ((0, 0), (0, 1), (0, 1)))
-    a[:, :, -1] = design.sums(data.state_index, data.taken, sample.weight * differences, sample.fold, FOLDS).T
+    differences = sample.weight * sample.lambda_returns(data.reward - data.td_errors(values))
     traces = sample.eligibility_traces(instrument)
-    onward = (traces * data.discount)[:, None] * sample.policy(data.next_index)
-    row = design.sums(data.state_index, data.taken, traces, sample.fold, FOLDS)
-    a[:, -1] = (row - design.mixed_sums(data.next_index, onward, sample.fold, FOLDS)).T
+    onward = traces * data.discount
+    a = np.empty(np.add(moments.a.shape, (0, 1, 1)))
+    a[:, :-1, :-1] = moments.a
+
+    def fill(fold: int) -> None:
+        rows = sample.fold_rows[fold]
+        states, (here, after) = distinct(data.state_index[rows], data.next_index[rows])
+        cells, shape = here * data.n_actions + data.taken[rows], (len(states), data.n_actions)
+        column, row = (np.bincount(cells, each[rows], np.prod(shape)).reshape(shape) for each in (differences, traces))
+        arriving = np.bincount(after, onward[rows], len(states))[:, None] * sample.policy(states)
+        a[fold, :, -1], a[fold, -1] = design.weighted_sums(states, np.stack([column, row - arriving], axis=1)).T
+
+    in_parallel(fill, range(FOLDS))
     b = np.bincount(sample.fold, traces * (data.reward - sample.control_variate), FOLDS)
     return Moments(a, np.column_stack([moments.b, b]))

@@ -31,10 +31,13 @@ from kbb.estimators.setup import Setup
 from kbb.estimators.start import SmoothStart
 from kbb.estimators.traps import sure_stays, with_traps
 from kbb.functions.choosers import Cautious, Greedy, best_allowed, cautious, greedy, is_rare
+from kbb.report import StopReason
+from kbb.threads import in_parallel
 
 MOST_STEPS = 12
 EXPLORING = 0.2  # the share of the first tilted policy that stays as logged; it falls with each step
 STABLE = 0.03  # a step that adds no more than this share to the gain over the logged policy is the last
+SATURATED = 0.6  # the share of the kernel in use from which the errors are more misfit than noise
 CONTRAST_RIDGE = 30  # times the tuned one, for a fully saturated basis
 DRAWS = 12  # combinations of the error draws, which are enough to size the noise in a gain
 
@@ -59,7 +62,7 @@ class PolicyIteration:
 
     def result(self) -> Search:
         tuned = self._start()
-        fit, thetas, stable = self._search(_with_smoother_contrasts(tuned))
+        fit, thetas, stop_reason = self._search(_with_smoother_contrasts(tuned))
         errors, stays = self._error_draws(fit), sure_stays(self.data) & self.setup.tuning.traps
         chooser = self._chooser(fit, thetas[:, 0], errors)
         swapped = self._decided(self._of_half(fit.design.q(thetas), 1 - self.half), fit.design.q(errors))
@@ -73,7 +76,7 @@ class PolicyIteration:
         whole = self.setup.data
         target = chooser.decide(whole.states, whole.allowed).probabilities
         served = self.setup.on_all_rows(crossed, whole.following(target), self.log)
-        own = conclude(served, "policy_stable" if stable else "iteration_limit", self.setup.logged)
+        own = conclude(served, stop_reason, self.setup.logged)
         return Search(own, chooser, target, [], lambda half: self._trial(*self._half(crossed, half)))
 
     def by_stages(self, objective: Objective) -> Search:
@@ -124,19 +127,25 @@ class PolicyIteration:
             fit = self.start.refine(contained(fit.following(self._tilted(fit.design.q(_thetas(fit))))), large)
         return self.grow(contained(fit), partial(record, self.log))[0]
 
-    def _search(self, fit: Fit) -> tuple[Fit, Floats, bool]:
-        """The last fit; the mean coefficients, (size, 3), of all rows and of each half; and whether it is stable."""
+    def _search(self, fit: Fit) -> tuple[Fit, Floats, StopReason]:
+        """The last fit; the mean coefficients, (size, 3), of all rows and of each half; and why it was the last.
+
+        A better policy's actions differ by less. Noise does not swamp that, but a saturated basis's misfit does.
+        """
         history, before = [], None
+        saturated = fit.sample.tuning.short_search and fit.saturation > SATURATED
         while True:
             record(self.log, fit)
             history.append(_thetas(fit))
             thetas = np.mean(history, axis=0)
+            if saturated:
+                return fit, thetas, "noise_floor"
             q = fit.design.q(thetas)
             best = self._greedy(q[:, :, 0])
             gain = np.vdot(best - self.prior, q[:, :, 0])
             stable = before is not None and np.vdot(best - before, q[:, :, 0]) <= STABLE * gain
             if stable or self.steps >= MOST_STEPS:
-                return fit, thetas, bool(stable)
+                return fit, thetas, "policy_stable" if stable else "iteration_limit"
             fit, before = contained(fit.following(self._tilted(q))), best
 
     def _tilted(self, q: Floats) -> Floats:
@@ -201,7 +210,7 @@ def _with_smoother_contrasts(fit: Fit) -> Fit:
 
 
 def _thetas(fit: Fit) -> Floats:
-    return np.column_stack([fit.theta, *(_on_half(fit, half).theta for half in range(2))])
+    return np.column_stack([fit.theta, *in_parallel(lambda half: _on_half(fit, half).theta, range(2))])
 
 
 def _on_half(fit: Fit, half: int) -> Fit:

@@ -35,8 +35,6 @@ def mackay_update(fit: Fit, noise: Floats) -> Floats:
     In a regression σ² is the residual variance, and θ's sampling variance is σ² Σf(1 - f) / ridge. The Bellman
     equation amplifies noise, so here that variance is measured, from the draws in `noise`, and σ² is read off it.
     """
-    shrinkage = fit.sensitivity * fit.ridge  # 1 - f
-    spread = np.maximum(fit.by_block(np.diag(shrinkage) - np.einsum("ij,ji->i", shrinkage, shrinkage)), 1e-6)
-    variance = fit.by_block(((fit.sensitivity @ noise) ** 2).sum(1))
-    step = variance / spread * np.maximum(fit.by_block(fit.degrees_of_freedom), 1e-6)
+    variance = fit.by_block((fit.whole(noise) ** 2).sum(1))
+    step = variance / np.maximum(fit.undecided, 1e-6) * np.maximum(fit.degrees_of_freedom, 1e-6)
     return fit.ridges * np.clip(step / (fit.by_block(fit.theta**2) + 1e-300), 1 / LARGEST_STEP, LARGEST_STEP)

@@ -62,9 +62,8 @@ class Setup:
         if kept is None:
             return Sample(data, unit, self.clusters, data.weight, propensity, self.trace, self.tuning)
         part = data.subset(kept)
-        return Sample(
-            part, unit, self.clusters[kept], part.weight, None if propensity is None else propensity[kept], self.trace
-        )
+        propensity = None if propensity is None else propensity[kept]
+        return Sample(part, unit, self.clusters[kept], part.weight, propensity, self.trace, self.tuning)
 
 
 def _rows_to_store(data: Transitions, rng: np.random.Generator) -> Flags | None:

@@ -109,7 +109,7 @@ class SmoothStart:
         """Several times what the small fit could use, and more where only part of the rows were in it."""
         if self.options.features is not None:
             return self.options.features
-        wanted = PILOT_CENTRES * (1 + HEADROOM * fit.saturation**2) * (self.all_rows / len(fit.sample.data)) ** 0.2
+        wanted = PILOT_CENTRES * (1 + HEADROOM * fit.saturation**4) * (self.all_rows / len(fit.sample.data)) ** 0.2
         most = CENTRES * (self.all_rows / 50_000) ** (0.3 if self.all_rows < 50_000 else 0.04)
         return int(min(wanted, most, self._room(fit.sample)))
 

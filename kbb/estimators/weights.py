@@ -36,6 +36,8 @@ def learn_variances(fit: Fit) -> list[Trees]:
     sample, data = fit.sample, fit.sample.data
     if data.remembered:  # first steps, with no history yet, are the noisiest, and the policy's value rests on them
         return []
+    if len(data) < FEWEST_ROWS or not sample.tuning.variance_weights:
+        return []
     squares = sample.lambda_returns(fit.td_errors) ** 2
     squares /= squares.mean() or 1.0
     floor = FLOOR / max(1 - fit.saturation**2, 0.01) ** 2
@@ -46,11 +48,7 @@ def learn_variances(fit: Fit) -> list[Trees]:
         rows = rows[:: 1 + len(rows) // MOST_ROWS]
         return Booster(noise_inputs(data, fit.q, rows), categorical).fit(squares[rows] / floor, SHAPE)
 
-    return (
-        in_parallel(learn, range(2))
-        if len(data) >= FEWEST_ROWS and squares.any() and sample.tuning.variance_weights
-        else []
-    )
+    return in_parallel(learn, range(2)) if squares.any() else []
 
 
 def reweighted(sample: Sample, q: Floats) -> Sample:

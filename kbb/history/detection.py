@@ -23,7 +23,9 @@ from kbb.functions.history import Surprises, outcomes
 from kbb.functions.trees import Trees, with_action
 from kbb.learners.boosting import Booster, Shape
 from kbb.learners.smooth import MOST_LEVELS
+from kbb.options import KbbOptions
 from kbb.question import Question
+from kbb.tuning import DEFAULT, Tuning
 
 HALF_LIFE = 4.0
 FEWEST_ROWS = 200
@@ -41,10 +43,12 @@ class Look:
     rounds: int  # of boosting in the fit
     trees: int  # for each expected outcome
     significant: float  # standard errors
+    tuning: Tuning = DEFAULT
 
 
 # Most Markov logs are cleared at a glance. History is used only if it survives each closer look.
-LOOKS = (Look(6000, 20, 0, 4, 2.0), Look(18_000, 40, 0, 6, 3.0), Look(60_000, 150, 6, 30, 4.5))
+HASTY = Tuning(variance_weights=False, second_pilot=False)  # a rougher fit only sends more logs on to the next look
+LOOKS = (Look(6000, 20, 0, 4, 2.0, HASTY), Look(18_000, 40, 0, 6, 3.0), Look(60_000, 150, 6, 30, 4.5))
 
 
 def what_to_remember(data: Transitions, actions: Ints, encoding: Encoding, insist: bool) -> Surprises | None:
@@ -70,7 +74,8 @@ def what_to_remember(data: Transitions, actions: Ints, encoding: Encoding, insis
 
 def quick_fit(data: Transitions, encoding: Encoding, look: Look) -> Evaluation:
     """The same for every method and seed, so that they all remember the same."""
-    question = Question.model_validate({"gamma": 1, "options": {"features": look.features, "rounds": look.rounds}})
+    question = Question.model_validate({"gamma": 1})
+    question.options = KbbOptions(features=look.features, rounds=look.rounds).tuned(look.tuning)
     return estimator_for(data, question, encoding, np.random.default_rng(0), served=False).evaluate(data, Log())
 
 

@@ -13,7 +13,7 @@ from kbb.arrays import Flags, Floats, Ints
 from kbb.core.transitions import Transitions
 from kbb.functions.trees import LEAVES, Trees, with_action
 
-BINNED_ROWS = 5000
+BINNED_ROWS = 2500
 PATIENCE = 3  # trees in a row that do not help
 
 

@@ -20,6 +20,10 @@ SHAPE = Shape(trees=30, depth=6, rate=0.3)
 
 
 class Learner(Protocol):
+    @property
+    def fold(self) -> Ints:
+        """(n,) each transition's."""
+
     def __call__(self, y: Floats, weight: Floats, held: int, /) -> LearnedFunction:
         """A function of state and action, fitted to a target for each transition, (n,), but those of fold `held`."""
 
@@ -27,16 +31,18 @@ class Learner(Protocol):
 class TreeLearner:
     """As many trees as predict the fold that is held out."""
 
-    def __init__(self, data: Transitions, fold: Ints, columns: Ints) -> None:
-        x, self._categorical, self._fold = data.states[data.state_index[:, None], columns], data.levels > 0, fold
+    def __init__(self, data: Transitions, fold: Ints, columns: Ints, pairs: tuple[Ints, Ints] | None = None) -> None:
+        """`pairs` are the states and actions that the targets belong to: by default, where each transition began."""
+        states, actions = pairs or (data.state_index, data.taken)
+        x, self._categorical, self.fold = data.states[states[:, None], columns], data.levels > 0, fold
         if data.n_actions > 1:
-            x, columns = with_action(x, data.taken), np.append(columns, len(data.levels))
+            x, columns = with_action(x, actions), np.append(columns, len(data.levels))
             self._categorical = np.append(self._categorical, True)
         self._columns, kinds = columns, self._categorical[columns]
         self._booster = cache(lambda held: Booster(x[fold != held], kinds, judged_on=x[fold == held]))
 
     def __call__(self, y: Floats, weight: Floats, held: int) -> Trees:
-        order = np.argsort(self._fold == held, kind="stable")
+        order = np.argsort(self.fold == held, kind="stable")
         trees = self._booster(held).fit(y[order], SHAPE, weight[order])
         return replace(trees, categorical=self._categorical, column=self._columns[trees.column].astype(np.int32))
 

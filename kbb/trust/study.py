@@ -16,6 +16,7 @@ from kbb.errors import InputError
 from kbb.estimators.crossfit import cross_fitted
 from kbb.estimators.edges import find_edge
 from kbb.estimators.fallback import as_logged
+from kbb.estimators.setup import STORED_ROWS
 from kbb.estimators.tabular.states import is_finite
 from kbb.functions.encoding import Encoding
 from kbb.functions.predictor import Predictor
@@ -23,6 +24,7 @@ from kbb.functions.stages import Stages
 from kbb.history.estimators import estimator_for
 from kbb.question import Question
 from kbb.report import Caveat, Findings
+from kbb.threads import meanwhile
 from kbb.trust.backtest import backtest, widen
 from kbb.trust.borrowed import retested
 from kbb.trust.calibration import calibrate
@@ -82,20 +84,21 @@ def study(
     events = question.columns.layout == "events"
     estimator = whole.estimator if whole else estimator
     free, estimator, search = estimator is None, estimator or estimator_for(data, question, encoding, rng), None
-    if optimal := data.action is not None and data.target is None:
-        search = estimator.optimise(data, log)
-        result, asked = search.evaluation, data.following(search.target)
-    else:
-        result, asked = estimator.evaluate(data, log), data
-    if not question.compares:  # a large log's basis would stay in memory through the next fit
-        result = replace(result, again=None)
+    on_policy, optimal = logged is None and data.action is None, data.action is not None and data.target is None
+    small = not (on_policy or whole) and len(data) <= STORED_ROWS  # two large fits at once would double the memory
+    with meanwhile(lambda: _baseline(logged or data.as_logged(), question, encoding, whole), small) as logged_answer:
+        if optimal:
+            search = estimator.optimise(data, log)
+            result, asked = search.evaluation, data.following(search.target)
+        else:
+            result, asked = estimator.evaluate(data, log), data
+        if not question.compares:  # a large log's basis would stay in memory through the next fit
+            result = replace(result, again=None)
+        baseline, lacking = (None, []) if on_policy else logged_answer()
     estimate, caveats = cross_fitted(data, search) if search else (result.with_errors(data), [])
+    caveats += lacking
     if chosen_by and not search:
         result, estimate = retested(data, result, chosen_by, question, encoding)
-    on_policy, baseline = logged is None and data.action is None, None
-    if not on_policy:
-        baseline, lacking = _baseline(logged or data.as_logged(), question, encoding, whole)
-        caveats += lacking
     if search and baseline and not is_finite(data):
         unlike = UNLIKE_ITS_HALVES * (estimate.value - baseline.estimate.value)
         estimate = replace(estimate, bias_allowance=float(np.hypot(estimate.bias_allowance, unlike)))

@@ -59,16 +59,17 @@ def corner(x):
     return 5.0 * ((x[:, 0] > 0.5) & (x[:, 1] > 0))
 
 
-def stepped_log():
+def stepped_log(seed=0):
     """Next states are independent of states, so V is the reward plus a constant."""
-    x = np.random.default_rng(0).normal(size=(10_000, 3))
+    x = np.random.default_rng(seed).normal(size=(10_000, 3))
     return as_columns(x) | {"reward": corner(x), "episode": np.arange(10_000) // 20}
 
 
 @pytest.mark.parametrize("method", ["kbb", "brm"])
-def test_boosting_finds_the_edges_that_smooth_features_blur(method):
+@pytest.mark.parametrize("seed", [0, 1, 3])
+def test_boosting_finds_the_edges_that_smooth_features_blur(method, seed):
     x = probes()
-    boosted, smooth = (values(fit(stepped_log(), method=name), x) - corner(x) for name in (method, "lstd"))
+    boosted, smooth = (values(fit(stepped_log(seed), method=name), x) - corner(x) for name in (method, "lstd"))
     assert boosted.std() < 0.8 * smooth.std()
 
 
@@ -96,12 +97,16 @@ def test_brm_lacks_the_bias_of_the_squared_td_loss(function_class):
     assert (high - low) / 2 == pytest.approx(slope, rel=0.05)
 
 
-def test_the_number_of_threads_changes_nothing(monkeypatch):
-    found = []
+@pytest.mark.parametrize("policy", ["logged", "uniform"])
+def test_the_number_of_threads_changes_nothing(policy, monkeypatch):
+    """With threads to spare, the logged policy is fitted beside another."""
+    found, log = [], walk(6000) | {"action": np.random.default_rng(1).integers(0, 2, 6000)}
     for count in (1, 3):
         monkeypatch.setattr(threads, "_budget", count)
-        found.append(values(fit(walk(6000)), probes()))
-    assert np.array_equal(*found)
+        model = fit(log, policy=policy)
+        found.append((values(model, probes()).tolist(), model.summary.lift))
+        assert threads.budget() == count
+    assert found[0] == found[1]
 
 
 @pytest.mark.parametrize("method", ["kbb", "brm"])

@@ -8,11 +8,14 @@ from benchmarks.problems import PROBLEMS
 from benchmarks.simulation import simulate
 from kbb.data import prepare
 from kbb.estimators.balance import balancing_weights
+from kbb.estimators.behaviour import fit_behaviour
 from kbb.estimators.boosting import grown
 from kbb.estimators.design import Streamed
 from kbb.estimators.moments import moments_of
+from kbb.estimators.probes import MOST_PROBES
 from kbb.estimators.setup import Setup
 from kbb.estimators.start import SmoothStart
+from kbb.functions.choosers import is_rare
 from kbb.functions.trees import Trees
 from kbb.learners.boosting import Booster, Shape
 from kbb.options import KbbOptions
@@ -73,6 +76,33 @@ def test_visits_say_how_the_value_moves_with_each_reward(fit):
     data = fit.sample.data
     visits = fit.occupancy(fit.mean_basis(data.start, data.start_weight))
     assert visits @ data.reward == pytest.approx(data.start_weight @ data.expect(fit.q)[data.start], rel=1e-3)
+
+
+def test_the_solutions_without_a_fold_are_nearly_those_of_a_direct_solve(fit):
+    (a, b), parts = fit.moments.whole, zip(fit.moments.a, fit.moments.b, strict=True)
+    direct = fit.design.q(np.column_stack([np.linalg.solve(a - x + np.diag(fit.ridge), b - y) for x, y in parts]))
+    assert np.abs(fit.fold_q - direct).mean() < 0.1 * np.abs(fit.q[:, :, None] - direct).mean()
+
+
+def test_probes_count_the_degrees_of_freedom_as_the_inverse_does(fit):
+    hat = np.linalg.solve(fit.moments.whole[0] + np.diag(fit.ridge), fit.moments.whole[0])
+    small = fit.by_block(np.ones(len(hat))) <= MOST_PROBES
+    for probed, matrix in [(fit.degrees_of_freedom, hat), (fit.undecided, hat - hat @ hat)]:
+        exact = fit.by_block(np.diag(matrix))
+        assert probed[small] == pytest.approx(exact[small].clip(min=probed.min()), abs=1e-4)
+        assert probed.sum() == pytest.approx(exact.sum(), rel=0.1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_action_is_rare_just_where_the_log_never_takes_it(seed):
+    rng = np.random.default_rng(seed)
+    x, z = rng.uniform(-2, 2, (2, 5000))
+    log = {"x": x, "z": z, "action": (rng.random(5000) < 0.5) * (x < 1), "reward": z, "episode": np.arange(5000) // 5}
+    data = transitions(log, gamma=0.9, columns={"state": ["x", "z"]}, policy={"kind": "uniform"})
+    rare = is_rare(fit_behaviour(data, rng)(data.states))[:, 1]
+    untried = data.states[:, 0] > data.states[data.state_index[data.taken == 1], 0].max()
+    assert rare[untried].mean() > 0.9
+    assert rare[~untried].mean() < 0.01
 
 
 @pytest.mark.parametrize(("drift", "balanced"), [(0.0, True), (0.1, False)])
