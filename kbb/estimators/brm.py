@@ -42,6 +42,9 @@ class Minimax(Fit):
     def on(self, sample: Sample, design: Design) -> Self:
         return super().on(paper_sample(sample), design)
 
+    def stretched(self, sample: Sample, design: Design, q: Floats) -> Self:
+        return super().stretched(paper_sample(sample), design, q)
+
     def solver(self, a: Floats) -> Factorisation:
         gram = self.gram.whole[0] * (len(self.sample.data) / self.gram.whole[0][0, 0])
         a = a * ~self.auxiliary

@@ -13,8 +13,7 @@ from kbb.arrays import Floats, Ints
 from kbb.estimators.basis import Basis, Versions
 from kbb.threads import CHUNK, chunks, in_parallel
 
-LARGE_CHUNK = 8 * CHUNK
-SHARES = 8  # of a streamed sum, for as many threads
+SMALL_CHUNK, LARGE_CHUNK = CHUNK // 8, 8 * CHUNK  # rows whose features stay in a core's cache, and a thread's share
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ class Design(ABC):
         """The number of states."""
 
     def _laid_out(self, smooth: Floats, learned: Floats) -> Floats:
-        """Sums from `_binned` in the order of the coefficients."""
+        """In the order of the coefficients, from sums by bin and action, (n_bins * n_actions, p), and (n_bins, t)."""
         smooth, varying = smooth.reshape(len(learned), self.basis.n_actions, -1), self.basis.varying
         parts = [smooth[:, :, :varying].reshape(len(learned), -1), smooth[:, :, varying:].sum(1), learned]
         return self.basis.to_contrasts(np.hstack(parts, dtype=float).T)
@@ -81,13 +80,14 @@ class Stored(Design):
         return values
 
     def sums(self, states: Ints, actions: Ints, amounts: Floats, bins: Ints, n_bins: int) -> Floats:
-        smooth, learned = _binned(self.smooth, self.learned, states, actions, amounts, bins, n_bins)
-        return self._laid_out(smooth, learned)
+        keys, shape = bins * self.basis.n_actions + actions, (n_bins * self.basis.n_actions, self.size)
+        smooth = csr_array((amounts.astype(np.float32), (keys, states)), shape) @ self.smooth
+        return self._laid_out(smooth, _learned_sums(self.learned, states, actions, amounts, bins, n_bins))
 
     def weighted_sums(self, states: Ints, amounts: Floats) -> Floats:
         flat = amounts.reshape(len(states), amounts.shape[1] * amounts.shape[2]).astype(np.float32)
         smooth = np.zeros((flat.shape[1], self.smooth.shape[1]))
-        for rows in chunks(len(states), CHUNK // 8):
+        for rows in chunks(len(states), SMALL_CHUNK):
             smooth += flat[rows].T @ self.smooth[states[rows]]
         return self._laid_out(smooth, np.tensordot(amounts, self.learned[states], ([0, 2], [0, 1])))
 
@@ -102,30 +102,48 @@ class Stored(Design):
 
 @dataclass(frozen=True)
 class Streamed(Design):
+    """The conditioning `mix` is applied to coefficients and sums, which costs far less than applying it to rows."""
+
     states: Floats
 
     @property
     def size(self) -> int:
         return len(self.states)
 
+    @cached_property
+    def _learned(self) -> Floats:
+        parts = in_parallel(lambda rows: self.basis.learned_at(self.states[rows]), chunks(self.size, LARGE_CHUNK))
+        return np.concatenate(parts)
+
+    @cached_property
+    def _mix(self) -> Floats:
+        return self.basis.mix[:, self.basis.order].astype(float)
+
     def q(self, theta: Floats) -> Floats:
-        expansion, out = self.basis.expansion(theta), np.empty((self.size, self.basis.n_actions, theta.shape[1]))
-        in_parallel(lambda rows: np.copyto(out[rows], expansion(self.states[rows])), chunks(self.size, LARGE_CHUNK))
+        basis, out = self.basis, np.tensordot(self._learned, theta[self.basis.smooth_size :], 1)
+        weights = np.tensordot(self._mix, basis.by_action(theta), 1).astype(np.float32).reshape(len(self._mix), -1)
+
+        def add(rows: slice) -> None:
+            states, values = self.states[rows], out[rows]
+            smooth = [basis.smooth(states[few], np.float32) @ weights for few in chunks(len(states), SMALL_CHUNK)]
+            values += np.vstack(smooth).reshape(values.shape)
+
+        in_parallel(add, chunks(self.size, LARGE_CHUNK))
         return out
 
     def sums(self, states: Ints, actions: Ints, amounts: Floats, bins: Ints, n_bins: int) -> Floats:
-        def part(rows: slice) -> Floats:
-            x = self.states[states[rows]]
-            features, learned = self.basis.smooth(x), self.basis.learned_at(x)
-            smooth, by_bin = _binned(
-                features, learned, np.arange(len(x)), actions[rows], amounts[rows], bins[rows], n_bins
-            )
-            return self._laid_out(smooth @ self.basis.mix[:, self.basis.order], by_bin)
+        """Rows are taken bin by bin and action by action, so that each chunk adds to one sum."""
+        basis, keys = self.basis, bins.astype(np.intp) * self.basis.n_actions + actions
+        ends = np.bincount(keys, minlength=n_bins * basis.n_actions).cumsum()
 
-        def share(first: int) -> Floats:
-            return sum(map(part, chunks(len(states), 2 * CHUNK)[first::SHARES]), np.zeros((self.basis.size, n_bins)))
+        def total(members: Ints) -> Floats:
+            smooth = np.zeros(len(self._mix))
+            for rows in (members[few] for few in chunks(len(members), SMALL_CHUNK)):
+                smooth += amounts[rows].astype(np.float32) @ basis.smooth(self.states[states[rows]], np.float32)
+            return smooth
 
-        return np.sum(in_parallel(share, range(SHARES)), axis=0)
+        smooth = np.array(in_parallel(total, np.split(np.argsort(keys, kind="stable"), ends[:-1])))
+        return self._laid_out(smooth @ self._mix, _learned_sums(self._learned, states, actions, amounts, bins, n_bins))
 
     def covering(self, *states: Ints) -> tuple[Stored, list[Ints]]:
         held, places = distinct(*states)
@@ -148,11 +166,7 @@ def store(basis: Basis, states: Floats) -> Stored:
     return Stored(basis, smooth, basis.learned_at(states))
 
 
-def _binned(
-    smooth: Floats, learned: Floats, states: Ints, actions: Ints, amounts: Floats, bins: Ints, n_bins: int
-) -> tuple[Floats, Floats]:
-    """Sums of the smooth features by bin and action, (n_bins * n_actions, p), and of learned ones, (n_bins, t)."""
-    (m, n_actions, t), amounts = learned.shape, amounts.astype(smooth.dtype)
-    by_state = csr_array((amounts, (bins * n_actions + actions, states)), (n_bins * n_actions, m))
-    by_bin = [np.bincount(bins, amounts * learned[states, actions, each], n_bins) for each in range(t)]
-    return by_state @ smooth, np.array(by_bin, float).reshape(t, n_bins).T
+def _learned_sums(learned: Floats, states: Ints, actions: Ints, amounts: Floats, bins: Ints, n_bins: int) -> Floats:
+    """(n_bins, t) from the learned functions' values, (m, n_actions, t)."""
+    by_bin = [np.bincount(bins, amounts * each[actions, states], n_bins) for each in learned.T]
+    return np.array(by_bin, float).reshape(-1, n_bins).T

@@ -55,6 +55,14 @@ class Fit:
         """The same basis and ridges, solved on other rows."""
         return replace(self, sample=sample, design=design, moments=moments_of(sample, design))
 
+    def stretched(self, sample: Sample, design: Design, q: Floats) -> Self:
+        """As `on`, but only the residuals are summed over those rows. `q` is this fit's, at their states."""
+        data = sample.data
+        amounts = sample.weight * sample.lambda_returns(data.td_errors(q) - sample.control_variate)
+        residuals = design.sums(data.state_index, data.taken, amounts, sample.fold, FOLDS).T
+        moments = self.moments.stretched(sample.weight.sum() / self.sample.weight.sum(), residuals, self.theta)
+        return replace(self, sample=sample, design=design, moments=moments)
+
     def following(self, target: Floats) -> Self:
         """The same basis and ridges, solved for the policy with probabilities `target`, (m, n_actions)."""
         sample = self.sample.following(target)

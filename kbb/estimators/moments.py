@@ -31,6 +31,10 @@ class Moments:
     def of_folds(self, folds: slice) -> Moments:
         return Moments(self.a[folds], self.b[folds])
 
+    def stretched(self, factor: float, residuals: Floats, theta: Floats) -> Moments:
+        """For `factor` times as many rows, whose b - A theta are the `residuals`: this A stands for theirs."""
+        return Moments(factor * self.a, residuals + factor * self.a @ theta)
+
     @cached_property
     def whole(self) -> tuple[Floats, Floats]:
         return self.a.sum(0), self.b.sum(0)

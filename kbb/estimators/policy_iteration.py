@@ -37,7 +37,7 @@ from kbb.threads import in_parallel
 MOST_STEPS = 12
 EXPLORING = 0.2  # the share of the first tilted policy that stays as logged; it falls with each step
 STABLE = 0.03  # a step that adds no more than this share to the gain over the logged policy is the last
-SATURATED = 0.6  # the share of the kernel in use from which the errors are more misfit than noise
+SATURATED = 0.55  # the share of the kernel in use from which the errors are more misfit than noise
 CONTRAST_RIDGE = 30  # times the tuned one, for a fully saturated basis
 DRAWS = 12  # combinations of the error draws, which are enough to size the noise in a gain
 

@@ -15,6 +15,7 @@ from kbb.estimators.design import Streamed
 from kbb.estimators.edges import find_edge
 from kbb.estimators.inference import record
 from kbb.estimators.lstd import Fit
+from kbb.estimators.newton import by_newton
 from kbb.estimators.sample import LAMBDA, ON_POLICY_LAMBDA, Sample, draw_clusters
 from kbb.estimators.weights import reweighted
 from kbb.tuning import DEFAULT, Tuning
@@ -35,6 +36,8 @@ class Setup:
             if tuning.traces and not data.objective.horizon
             else 0.0,
         )
+        # Off-policy A may be nearly singular, and a horizon applies it many times, so there it comes from every row.
+        self.needs_whole_matrix = data.action is not None or bool(data.objective.horizon)
         self.data = data = self.edge.corrected(data).without_horizon()
         self.behaviour = None if data.action is None else fit_behaviour(data, rng)
         self.logged = self.behaviour(data.states) if self.behaviour else None
@@ -48,9 +51,14 @@ class Setup:
             return fit
         design, learned = Streamed(fit.design.basis, data.states), fit.sample
         sample = replace(self._sample(data, None), variances=learned.variances, linear_columns=learned.linear_columns)
-        fit = contained(fit.on(reweighted(sample, design.q(fit.theta[:, None])[:, :, 0]), design))
-        record(log, fit)
-        return fit
+        sample = reweighted(sample, q := design.q(fit.theta[:, None])[:, :, 0])
+
+        def step(at: Fit) -> Fit:
+            return at.stretched(sample, design, q if at is fit else at.q)
+
+        whole = contained((not self.needs_whole_matrix and by_newton(fit, step)) or fit.on(sample, design))
+        record(log, whole)
+        return whole
 
     def _sample(self, data: Transitions, kept: Flags | None) -> Sample:
         propensity = data.propensity

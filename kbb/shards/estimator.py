@@ -16,15 +16,16 @@ from kbb.core.transitions import Transitions
 from kbb.estimators.containment import contained
 from kbb.estimators.lstd import Fit
 from kbb.estimators.methods import ESTIMATORS, Lstd
+from kbb.estimators.newton import by_newton
 from kbb.estimators.ridge import tuned
 from kbb.estimators.setup import Setup
 from kbb.functions.history import Recall
 from kbb.functions.values import LinearValue
 from kbb.shards.log import ShardedLog
-from kbb.shards.sums import Learned, Pooled, scaled
+from kbb.shards.sums import Learned, Pooled, Sums, scaled
 from kbb.trust.study import Whole
 
-ONE_EXACT_IN, FEWEST_EXACT = 8, 4  # the shards whose A stands for that of the rest; see `Sums.with_moments_like`
+ONE_EXACT_IN, FEWEST_EXACT = 8, 4  # the shards whose A stands for that of the rest; see `by_newton`
 
 
 def whole_of(log: ShardedLog, recall: Recall | None) -> Whole:
@@ -85,13 +86,16 @@ class ShardedSetup(Setup):
             mean_weight=census.weight / census.transitions,
         )
         count = len(self.log.read.shards)
-        # Off-policy A may be nearly singular, and a horizon applies it many times, so there it comes from every row.
-        exact = count if data.action is not None or self.objective.horizon else max(FEWEST_EXACT, count // ONE_EXACT_IN)
-        self.sums = reduce(add, self._map(partial(self.learned.sums, True), range(exact)))
-        if exact < count:
-            so_far = replace(self.learned, theta=self._pooled(fit).theta)
-            rest = reduce(add, self._map(partial(so_far.sums, False), range(exact, count)))
-            self.sums += rest.with_moments_like(self.sums, so_far.theta)
+        exact = count if self.needs_whole_matrix else max(FEWEST_EXACT, count // ONE_EXACT_IN)
+        self.sums = part = self._summed(self.learned, range(exact), with_moments=True)
+
+        def step(at: Fit) -> Fit:
+            rest = self._summed(replace(self.learned, theta=at.theta), range(exact, count), with_moments=False)
+            self.sums = part + rest.with_moments_like(part, at.theta)
+            return self._pooled(fit)
+
+        if exact < count and not by_newton(self._pooled(fit), step):
+            self.sums = part + self._summed(self.learned, range(exact, count), with_moments=True)
         pooled = self._pooled(fit)
         pooled = tuned(pooled, pooled.ridges) if fit.tunable else pooled  # all rows bear out what one shard could not
         self.fit = pooled if data.target is None else contained(pooled)
@@ -139,6 +143,9 @@ class ShardedSetup(Setup):
             tunable=fit.tunable,
             pinned=fit.pinned,
         )
+
+    def _summed(self, learned: Learned, shards: range, with_moments: bool) -> Sums:
+        return reduce(add, self._map(partial(learned.sums, with_moments), shards))
 
     def _map(self, work: Any, shards: range) -> Any:
         return self.log.workplace.map(work, shards, len(self.log.read.shards), "fitting")

@@ -12,7 +12,7 @@ from kbb.core.objective import Objective
 from kbb.core.results import Evaluation
 from kbb.core.transitions import Transitions
 from kbb.estimators.basis import Basis
-from kbb.estimators.design import Design, store
+from kbb.estimators.design import Design, Streamed, store
 from kbb.estimators.edges import Edge
 from kbb.estimators.horizon import within_horizon
 from kbb.estimators.lstd import Fit
@@ -23,7 +23,6 @@ from kbb.functions.choosers import Behaviour
 from kbb.functions.history import Recall
 from kbb.functions.trees import Trees
 from kbb.history.fitting import recalling
-from kbb.shards.design import Passing
 from kbb.shards.log import Reader
 from kbb.threads import serial_blas
 from kbb.tuning import Tuning
@@ -46,14 +45,9 @@ class Sums:
         return Sums(*(None if mine is None else mine + theirs for mine, theirs in pairs))  # type: ignore[arg-type]
 
     def with_moments_like(self, others: Sums, theta: Floats) -> Sums:
-        """With the A of `others` for these rows' own, and the b under which their residuals at `theta` stand.
-
-        The solution is then one Newton step from `theta`. Its error is that of A times that of `theta`, which is small
-        beside the noise where both come from a fair share of the rows (the one-step estimator).
-        """
+        """With the A of `others` for these rows' own, and the b under which their residuals at `theta` stand."""
         assert others.moments
-        a = others.moments.a * (self.weight / others.weight)
-        return replace(self, moments=Moments(a, self.residuals + a @ theta))
+        return replace(self, moments=others.moments.stretched(self.weight / others.weight, self.residuals, theta))
 
 
 @dataclass(frozen=True)
@@ -101,7 +95,7 @@ class Learned:
     def sums(self, with_moments: bool, shard: int) -> Sums:
         """A row's moments cost the square of the basis's size, and the rest only its size."""
         with serial_blas():
-            data, sample, design, q, start_weight = self._open(shard, store if with_moments else Passing)
+            data, sample, design, q, start_weight = self._open(shard, store if with_moments else Streamed)
             amounts = sample.weight * sample.lambda_returns(sample.data.td_errors(q))
             residuals = design.sums(data.state_index, data.taken, amounts, sample.clusters, CLUSTERS)
             shares = np.bincount(sample.clusters, minlength=CLUSTERS) / len(data)
@@ -120,7 +114,7 @@ class Learned:
         """The shard's share of the policy's value step by step, followed by that of each cluster's error."""
         assert whole.moments and whole.gram
         with serial_blas():
-            data, sample, design, _, start_weight = self._open(shard, Passing)
+            data, sample, design, _, start_weight = self._open(shard, Streamed)
             share = start_weight / whole.start_weights.sum()
             moments, gram = scaled(whole.moments, share), scaled(whole.gram, share)
             fit = Pooled(sample, design, moments, share * ridges, share * whole.noise, gram)

@@ -5,7 +5,8 @@ import pytest
 
 import kbb
 from kbb import threads
-from kbb.estimators import setup
+from kbb.estimators import newton, setup
+from kbb.shards import estimator
 from tests.estimators.systems import as_columns, error, fit, probes, relative_error, values, walk
 
 METHODS = ["kbb", "lstd", "brm", "fvi"]
@@ -126,3 +127,15 @@ def test_weights_that_vary_along_an_episode_count_for_their_own_rows():
     heavy = np.random.default_rng(0).random(8000) < 0.5
     model = fit(log | {"reward": 1.0 * heavy, "w": 1 + 8.0 * heavy}, weight="w")
     assert model.policy_value.estimate == pytest.approx(9, rel=0.02)
+
+
+@pytest.mark.parametrize("sharded", [False, True])
+def test_rows_far_beyond_those_that_learned_the_basis_do_not_derail_a_large_fit(sharded, monkeypatch):
+    log = walk(40_000, columns=2, shocks=lambda rng, size: rng.lognormal(0, 1.5, size))
+    log["reward"] = log["reward"] + np.sqrt(log["x0"] * log["x1"])
+    monkeypatch.setattr(setup, "STORED_ROWS", 10**6 if sharded else 2000)
+    monkeypatch.setattr(estimator, "FEWEST_EXACT", 1)
+    x, settings = np.abs(3 * probes(2)), {"method": "lstd", "shard_rows": 4000 if sharded else 10**6}
+    found = values(fit(log, **settings), x)
+    monkeypatch.setattr(newton, "SHORTER", -np.inf)  # so that the matrix comes from every row
+    assert relative_error(found, values(fit(log, **settings), x)) < 0.005

@@ -41,7 +41,7 @@ def test_the_answer_and_the_account_of_rows_are_the_whole_logs(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_one_step_from_some_shards_moments_is_close_to_the_solution_of_all(monkeypatch):
+def test_newton_steps_from_some_shards_moments_come_close_to_the_solution_of_all(monkeypatch):
     states = {"x": [-1.0, 1.0, 2.5], "plan": ["basic", "plus", "plus"]}
     quick = fit().predict(states, "std_errors")
     monkeypatch.setattr(estimator, "FEWEST_EXACT", 12)
