@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
-from scipy.optimize import brentq
 
 from kbb.arrays import Floats
 from kbb.core.chain import EndlessReward
@@ -152,6 +151,8 @@ def _luck(mdp: EmpiricalMdp, outlook: Outlook, logged: Outlook, excess: float) -
     A search favours lucky rows, so the excess is shared among the states by their standard errors. No state gives up
     more than its gain over the logged policy.
     """
+    from scipy.optimize import brentq  # slow to import, and only a search needs it
+
     gains = [(own.v - base.v).clip(min=0) for own, base in zip(outlook.stages, logged.stages, strict=True)]
 
     def luck(errors: float, stage: int = -1) -> Floats:
