@@ -1,4 +1,4 @@
-"""The trace of a matrix on each block of coefficients, from a few products with it (Hutchinson, 1990).
+"""The trace of a matrix on each block of coefficients, from a few products with it: Hutchinson's estimator.
 
 With random signs z, z'Mz has the trace of M as its mean. A block's coefficients are dealt out among a few such probes,
 so a block that has no more than that gets its exact trace. This spares the inverse of LSTD's matrix.
