@@ -44,6 +44,8 @@ def coverage(data: Transitions, logged: Floats, occupancy: Floats, q: Floats) ->
     """
     assert data.target is not None
     rare, arrivals = data.target * is_rare(logged), np.maximum(occupancy, 0) * data.discount
+    # All the starts' weight ends or is discounted away in time. A fit that was held at its bounds loses track of some.
+    arrivals /= min(float(np.maximum(occupancy, 0) @ (1 - data.discount)), 1) or 1.0
     steps = (
         np.bincount(np.append(data.start, data.next_index), np.append(data.start_weight, arrivals), len(rare)) @ rare
     )
