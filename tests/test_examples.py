@@ -11,6 +11,9 @@ import kbb
 from kbb import examples
 from tests.tools import ROOT
 
+ROLES = {"state": ["engagement", "tenure", "plan"], "episode": "customer", "time": "month"}
+ROLES |= {"action": "offer", "reward": "revenue", "terminal": "churned"}
+
 
 def run(name):
     return runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
@@ -80,13 +83,25 @@ def best_action_values(gamma):
 
 
 def test_the_seed_hardly_changes_the_offers_where_the_choice_matters():
-    log, state = examples.subscribers(), ["engagement", "tenure", "plan"]
-    roles = {"episode": "customer", "time": "month", "action": "offer", "reward": "revenue", "terminal": "churned"}
-    models = [kbb.evaluate(log, 0.95, state=state, policy="optimal", seed=seed, **roles) for seed in range(3)]
-    level, tenure, plan = (log[name].to_numpy() for name in state)
+    log = examples.subscribers()
+    models = [kbb.evaluate(log, 0.95, policy="optimal", seed=seed, **ROLES) for seed in range(3)]
+    level, tenure, plan = (log[name].to_numpy() for name in ROLES["state"])
     places = np.rint(100 * level).astype(int), tenure.clip(max=12), examples.PLANS.searchsorted(plan.astype(str))
     q = np.sort(best_action_values(0.95)[places])
     matters = q[:, -1] > 1.01 * q[:, -2]
     offers = [np.array(model.predict(log).actions)[matters] for model in models]
     assert matters.mean() > 0.25
     assert np.mean([one != other for one, other in combinations(offers, 2)]) < 0.05
+
+
+def test_a_budget_for_discounts_holds_in_rollouts():
+    model = kbb.evaluate(examples.subscribers(), 0.95, policy={"kind": "optimal", "budget": {"discount": 0.1}}, **ROLES)
+    rng, steps, discounts = np.random.default_rng(1), 0.0, 0.0
+    plan, engagement, alive = rng.choice(3, 5000, p=[0.5, 0.35, 0.15]), rng.beta(3, 2.5, 5000), np.ones(5000)
+    for month in range(60):
+        states = {"engagement": engagement, "tenure": np.full(5000, month), "plan": examples.PLANS[plan]}
+        offer = (np.array(model.predict(states).actions)[:, None] == examples.OFFERS).argmax(1)
+        steps, discounts = steps + alive.sum(), discounts + alive @ (offer == 2)
+        _, churned, engagement = examples._month(engagement, states["tenure"], plan, offer, rng)
+        alive *= 0.95 * ~churned
+    assert discounts / steps == pytest.approx(0.1, rel=0.15)

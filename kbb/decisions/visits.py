@@ -15,16 +15,26 @@ from kbb.functions.finite import StateIndex
 
 
 def state_visits(data: Transitions, result: Evaluation) -> Floats:
-    """(m,) each state's share of the policy's discounted steps: as a start, or on arrival."""
-    arrivals = np.bincount(data.next_index, result.occupancy.clip(min=0) * data.discount, len(data.states))
-    visits = arrivals + np.bincount(data.start, data.start_weight, len(data.states))
-    return visits / visits.sum()
+    """(m,) each state's share of the policy's discounted steps."""
+    return _as_shares(_arrivals(data, result.occupancy.clip(min=0)))
 
 
 def policy_shares(asked: Transitions, result: Evaluation) -> Floats:
-    """(n_actions,) the value of earning each action's probability at every step, over that of earning 1."""
+    """(n_actions,) the value of earning each action's probability at every step, over that of earning 1.
+
+    A fitted occupancy blurs the border between two actions, so the steps are counted where they arrive. With a horizon
+    that would count one step too many.
+    """
     assert asked.target is not None
-    return _as_shares(np.bincount(asked.state_index, result.occupancy, len(asked.states)) @ asked.target)
+    if asked.objective.horizon:
+        return _as_shares(np.bincount(asked.state_index, result.occupancy, len(asked.states)) @ asked.target)
+    return _as_shares(_arrivals(asked, result.occupancy) @ asked.target)
+
+
+def _arrivals(data: Transitions, occupancy: Floats) -> Floats:
+    """(m,) the discounted steps that begin at each state: as a start, or after a step that led there."""
+    states, steps = np.append(data.start, data.next_index), np.append(data.start_weight, occupancy * data.discount)
+    return np.bincount(states, steps, len(data.states)).astype(float)
 
 
 def taken_shares(taken: Ints, n_actions: int, result: Evaluation) -> Floats:
