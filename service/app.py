@@ -78,6 +78,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
         asyncio.create_task(app.state.following.watch()),
         asyncio.create_task(_repeat(partial(_follow_other_processes, app), settings.poll_seconds)),
         asyncio.create_task(_repeat(partial(run_in_threadpool, files.sweep, context), SWEEP_SECONDS)),
+        asyncio.create_task(_repeat(partial(run_in_threadpool, context.storage.sweep), SWEEP_SECONDS)),
         asyncio.create_task(_repeat(partial(run_in_threadpool, context.database.shrink), SWEEP_SECONDS)),
     ]
     yield

@@ -2,6 +2,7 @@ import gzip
 
 import pytest
 
+from service import scratch
 from tests.service.helpers import CHAIN, eventually, parquet, problem, scratch_files, unfinished_upload
 
 
@@ -70,12 +71,18 @@ def test_a_body_without_its_closing_boundary_is_not_a_shorter_dataset(server):
 
 
 def test_an_upload_that_is_cut_off_leaves_nothing(server):
-    before = server.call("GET", "/datasets")
-    eventually(lambda: not scratch_files(server))
+    before, others = server.call("GET", "/datasets"), set(scratch_files(server))
     with unfinished_upload(server, 10**7, server.token):
-        eventually(lambda: scratch_files(server))
-    eventually(lambda: not scratch_files(server))
+        eventually(lambda: set(scratch_files(server)) - others)
+    eventually(lambda: set(scratch_files(server)) <= others)
     assert server.call("GET", "/datasets") == before
+
+
+def test_a_sweep_spares_the_scratch_folders_of_its_own_process(tmp_path):
+    (tmp_path / "abandoned").mkdir()
+    with scratch.folder_in(tmp_path) as folder:
+        scratch.sweep(tmp_path)
+        assert list(tmp_path.glob("*/")) == [folder]
 
 
 def test_a_file_name_is_only_ever_text(server):
