@@ -100,6 +100,11 @@ class Transitions:
         v = self.expect(q if following is None else following)
         return self.reward + self.discount * v[self.next_index] - q[self.state_index, self.taken]
 
+    def steps_by_state(self, arrivals: Floats) -> Floats:
+        """(m,) the steps that begin at each state: as a start, or by the `arrivals` at the next states, (n,)."""
+        states, steps = np.append(self.start, self.next_index), np.append(self.start_weight, arrivals)
+        return np.bincount(states, steps, len(self.states)).astype(float)
+
     def policy_value(self, q: Floats) -> float:
         """The mean value of the start states, from Q at every state."""
         return float(self.start_weight @ self.expect(q)[self.start])

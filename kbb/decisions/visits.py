@@ -16,7 +16,7 @@ from kbb.functions.finite import StateIndex
 
 def state_visits(data: Transitions, result: Evaluation) -> Floats:
     """(m,) each state's share of the policy's discounted steps."""
-    return _as_shares(_arrivals(data, result.occupancy.clip(min=0)))
+    return _as_shares(data.steps_by_state(result.occupancy.clip(min=0) * data.discount))
 
 
 def policy_shares(asked: Transitions, result: Evaluation) -> Floats:
@@ -28,13 +28,7 @@ def policy_shares(asked: Transitions, result: Evaluation) -> Floats:
     assert asked.target is not None
     if asked.objective.horizon:
         return _as_shares(np.bincount(asked.state_index, result.occupancy, len(asked.states)) @ asked.target)
-    return _as_shares(_arrivals(asked, result.occupancy) @ asked.target)
-
-
-def _arrivals(data: Transitions, occupancy: Floats) -> Floats:
-    """(m,) the discounted steps that begin at each state: as a start, or after a step that led there."""
-    states, steps = np.append(data.start, data.next_index), np.append(data.start_weight, occupancy * data.discount)
-    return np.bincount(states, steps, len(data.states)).astype(float)
+    return _as_shares(asked.steps_by_state(result.occupancy * asked.discount) @ asked.target)
 
 
 def taken_shares(taken: Ints, n_actions: int, result: Evaluation) -> Floats:

@@ -46,9 +46,7 @@ def coverage(data: Transitions, logged: Floats, occupancy: Floats, q: Floats) ->
     rare, arrivals = data.target * is_rare(logged), np.maximum(occupancy, 0) * data.discount
     # All the starts' weight ends or is discounted away in time. A fit that was held at its bounds loses track of some.
     arrivals /= min(float(np.maximum(occupancy, 0) @ (1 - data.discount)), 1) or 1.0
-    steps = (
-        np.bincount(np.append(data.start, data.next_index), np.append(data.start_weight, arrivals), len(rare)) @ rare
-    )
+    steps = data.steps_by_state(arrivals) @ rare
     share = float(steps.sum() / (1 + steps.sum() * arrivals.sum() / (1 + arrivals.sum())))
     taken, rows = q[data.state_index, data.taken], np.bincount(data.taken, minlength=data.n_actions).clip(min=1)
     advantages = data.td_errors(q) + taken - (logged * q).sum(1)[data.state_index]
